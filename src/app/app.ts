@@ -1,0 +1,69 @@
+import { brand, hasBrand } from '../request/brand.js';
+import { SetupError } from '../request/errors.js';
+import { type Command, checkName, checkWhole } from './definition.js';
+import type { Authenticate, Routes } from './serving.js';
+
+export interface Limits {
+  /** Default 256 KiB. */
+  inputBytes: number;
+  /** Default 1 MiB. */
+  resultBytes: number;
+}
+
+export interface AppOptions<Exposed extends Command> {
+  /** Part of every request's identity and of the queue's name, so keep it stable. */
+  name: string;
+  commands?: readonly Command[];
+  /** The commands that HTTP callers may send. None by default. */
+  expose?: readonly Exposed[];
+  /** Refuse requests that have no scope. */
+  requireScope?: boolean;
+  /** A folder of the app's own drizzle migrations. */
+  migrations?: URL | string;
+  drizzle?: { schema?: Record<string, unknown>; casing?: 'snake_case' | 'camelCase' };
+  limits?: Partial<Limits>;
+  /** How long Redis keeps a final record that was asked for. Default 60,000; 0 turns the cache off. */
+  cacheMs?: number;
+  authenticate?: Authenticate;
+  routes?: Routes;
+}
+
+export interface App<Exposed extends Command = Command>
+  extends Pick<AppOptions<Exposed>, 'name' | 'migrations' | 'drizzle' | 'authenticate' | 'routes'> {
+  readonly commands: ReadonlyMap<string, Command>;
+  readonly expose: readonly Exposed[];
+  readonly requireScope: boolean;
+  readonly limits: Limits;
+  readonly cacheMs: number;
+}
+
+export function defineApp<Exposed extends Command = never>(options: AppOptions<Exposed>): App<Exposed> {
+  const { expose = [], limits } = options;
+  const name = checkName('app', options.name);
+  const commands = new Map<string, Command>();
+  for (const command of options.commands ?? []) {
+    if (commands.has(command.name)) throw new SetupError(`App ${name} has two commands named ${command.name}.`);
+    commands.set(command.name, command);
+  }
+  for (const command of expose) {
+    if (commands.get(command.name) !== command) {
+      throw new SetupError(`App ${name} exposes ${command.name}. Add it to "commands" too.`);
+    }
+  }
+  const app: App<Exposed> = {
+    ...options,
+    commands,
+    expose,
+    requireScope: options.requireScope ?? false,
+    limits: {
+      inputBytes: checkWhole('limits.inputBytes', limits?.inputBytes ?? 256 * 1024),
+      resultBytes: checkWhole('limits.resultBytes', limits?.resultBytes ?? 1024 * 1024),
+    },
+    cacheMs: checkWhole('cacheMs', options.cacheMs ?? 60_000, 0),
+  };
+  return brand(app, 'app');
+}
+
+export function isApp(value: unknown): value is App {
+  return hasBrand(value, 'app');
+}

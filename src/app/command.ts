@@ -1,0 +1,51 @@
+import type { ClientBase } from 'pg';
+import type { Stored } from '../request/json.js';
+import type { Transaction } from './database.js';
+import { type Command, type CommonOptions, commonParts, type InputOf, type Parsed, type Schema } from './definition.js';
+
+/** What code gets that runs inside one of Onceward's transactions. */
+export interface TransactionContext {
+  tx: Transaction;
+  /** The connection under `tx`, for plain SQL. */
+  client: ClientBase;
+  /** Submits a child request that commits with this transaction. Its id derives from the parent's id and `name`. */
+  submit<Child extends Command>(
+    name: string,
+    command: Child,
+    input: InputOf<Child>,
+    options?: { runAt?: Date },
+  ): Promise<{ requestId: string }>;
+}
+
+export interface RunContext<Input> {
+  input: Input;
+  requestId: string;
+  scope: string;
+  /** 1 on the first try. */
+  attempt: number;
+  /** Aborts when this try can no longer commit. */
+  signal: AbortSignal;
+}
+
+export type HandlerContext<Input> = RunContext<Input> & TransactionContext;
+
+export interface CommandOptions<Name extends string, Input extends Schema, Result> extends CommonOptions<Name, Input> {
+  /** Requests with the same entity, within a scope, run one at a time and in order. */
+  entity?(input: Parsed<Input>): string | null | undefined;
+  /** How many run at once in each worker. */
+  concurrency?: number;
+  handle(context: HandlerContext<Parsed<Input>>): Result | Promise<Result>;
+}
+
+export interface HandlerCommand<Name extends string = string, Input extends Schema = Schema, Result = unknown>
+  extends Command<Name, Input, Result> {
+  readonly kind: 'handler';
+  handle(context: HandlerContext<unknown>): unknown;
+}
+
+/** A command that runs any SQL, in one transaction with its result. */
+export function defineCommand<const Name extends string, Input extends Schema, Result>(
+  options: CommandOptions<Name, Input, Result>,
+): HandlerCommand<Name, Input, Stored<Result>> {
+  return { ...commonParts(options, 'skip'), kind: 'handler', entity: options.entity, handle: options.handle };
+}

@@ -1,0 +1,16 @@
+import type { ExtractTablesWithRelations } from 'drizzle-orm';
+import type { NodePgDatabase, NodePgTransaction } from 'drizzle-orm/node-postgres';
+
+/** Add a `schema` member by declaration merging to type `tx.query` and `db.query`. */
+// biome-ignore lint/suspicious/noEmptyInterface: users extend it
+export interface Register {}
+
+type Schema = Register extends { schema: infer Tables extends Record<string, unknown> }
+  ? Tables
+  : Record<string, never>;
+
+/** drizzle, on the connection pool. */
+export type Database = NodePgDatabase<Schema>;
+
+/** drizzle, inside the transaction that also stores the request's result. */
+export type Transaction = NodePgTransaction<Schema, ExtractTablesWithRelations<Schema>>;

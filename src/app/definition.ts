@@ -1,0 +1,105 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import { invalidInput, SetupError } from '../request/errors.js';
+import { isName, NAME_RULE } from '../request/identity.js';
+
+export type Schema = StandardSchemaV1;
+/** What a caller sends. */
+export type Sent<Input extends Schema> = StandardSchemaV1.InferInput<Input>;
+/** What a handler gets. */
+export type Parsed<Input extends Schema> = StandardSchemaV1.InferOutput<Input>;
+
+export interface RetryPolicy {
+  /** Tries in all, the first included. Default 8. */
+  attempts: number;
+  /** The first pause; each one after it doubles, with jitter. Default 200. */
+  baseMs: number;
+  /** The longest pause. Default 60,000. */
+  maxMs: number;
+}
+
+/** What every kind of command can be given. */
+export interface CommonOptions<Name extends string, Input extends Schema> {
+  name: Name;
+  input: Input;
+  /** Shown in the OpenAPI description. */
+  description?: string;
+  retry?: Partial<RetryPolicy>;
+  /** Default 30,000. */
+  timeoutMs?: number;
+  /** Whether the entity's later requests wait for this one while it is parked. */
+  whenParked?: 'hold' | 'skip';
+}
+
+/** A command of any kind, as callers know it. */
+export interface Command<Name extends string = string, Input extends Schema = Schema, Result = unknown> {
+  readonly kind: 'handler' | 'transition' | 'workflow';
+  readonly name: Name;
+  readonly input: Input;
+  readonly description: string | undefined;
+  readonly retry: RetryPolicy;
+  readonly timeoutMs: number;
+  readonly whenParked: 'hold' | 'skip';
+  readonly concurrency?: number | undefined;
+  entity?(input: unknown): string | null | undefined;
+  /** Carries the result's type; never set. */
+  readonly '~result'?: Result;
+}
+
+export type InputOf<Of extends Command> = Sent<Of['input']>;
+export type ResultOf<Of extends Command> = Of extends Command<string, Schema, infer Result> ? Result : never;
+
+// The longest delay that both setTimeout and Postgres' timeouts take.
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+export function checkWhole(what: string, value: number, least = 1, most = MAX_TIMER_MS): number {
+  if (Number.isInteger(value) && value >= least && value <= most) return value;
+  throw new SetupError(`${what} must be a whole number from ${least} to ${most}.`);
+}
+
+export function checkName<Name extends string>(what: string, name: Name): Name {
+  if (isName(name)) return name;
+  throw new SetupError(`The ${what} name ${JSON.stringify(name)} must be ${NAME_RULE}.`);
+}
+
+export function commonParts<Name extends string, Input extends Schema>(
+  options: CommonOptions<Name, Input> & { concurrency?: number },
+  whenParked: 'hold' | 'skip',
+): Omit<Command<Name, Input>, 'kind' | '~result'> {
+  const { input, retry, concurrency } = options;
+  const name = checkName('command', options.name);
+  if (typeof input?.['~standard']?.validate !== 'function') {
+    throw new SetupError(`The input of ${name} must be a Standard Schema, such as one from zod or valibot.`);
+  }
+  return {
+    name,
+    input,
+    description: options.description,
+    retry: {
+      attempts: checkWhole(`retry.attempts of ${name}`, retry?.attempts ?? 8),
+      baseMs: checkWhole(`retry.baseMs of ${name}`, retry?.baseMs ?? 200, 0),
+      maxMs: checkWhole(`retry.maxMs of ${name}`, retry?.maxMs ?? 60_000, 0),
+    },
+    timeoutMs: checkWhole(`timeoutMs of ${name}`, options.timeoutMs ?? 30_000, 1, MAX_TIMER_MS >> 1),
+    whenParked: options.whenParked ?? whenParked,
+    concurrency: concurrency === undefined ? undefined : checkWhole(`concurrency of ${name}`, concurrency),
+  };
+}
+
+export interface Validated {
+  input: unknown;
+  entity: string | null;
+}
+
+/** Parses stored or canonical JSON text afresh, so that no schema or handler can alter what was sent. */
+export async function validate(command: Command, text: string): Promise<Validated> {
+  const checked = await command.input['~standard'].validate(JSON.parse(text));
+  if (checked.issues) {
+    throw invalidInput(
+      checked.issues.map(({ path = [], message }) => ({
+        field: path.map((part) => String(typeof part === 'object' ? part.key : part)).join('.'),
+        message: message.slice(0, 200),
+      })),
+    );
+  }
+  return { input: checked.value, entity: command.entity?.(checked.value) ?? null };
+}

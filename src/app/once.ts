@@ -1,0 +1,89 @@
+import type { ClientBase } from 'pg';
+import type { Receipt, RequestRecord } from '../request/record.js';
+import type { Database } from './database.js';
+import type { Command, InputOf, ResultOf } from './definition.js';
+
+export interface LookupOptions {
+  scope?: string | undefined;
+  /** Wait up to this long, 60,000 at most, for the request to be final or parked. */
+  waitMs?: number | undefined;
+  /** Ends the wait early. The answer is then the record as it stands. */
+  signal?: AbortSignal | undefined;
+}
+
+export interface ExecuteOptions extends LookupOptions {
+  /** The same for every try of one intent. */
+  requestId: string;
+}
+
+/** An open transaction of the caller's: drizzle's, or a pg client after BEGIN. */
+export type OuterTransaction = ClientBase | { rollback(): never };
+
+export interface SubmitOptions extends ExecuteOptions {
+  /** Run no earlier than this. */
+  runAt?: Date | undefined;
+  /** Record the request in this transaction: it runs only if that commits. */
+  tx?: OuterTransaction | undefined;
+}
+
+export interface Health {
+  ready: boolean;
+  /** What keeps it from being ready, in words for an operator. */
+  problems: string[];
+}
+
+export interface WorkOptions {
+  /** How long `stop` waits for running requests. Default 10,000. */
+  drainMs?: number;
+}
+
+export interface Worker {
+  /** Ready means that Postgres answers and deliveries can be taken. */
+  health(): Promise<Health>;
+  /** Takes no more work, waits up to `drainMs` for what is running, and hands the rest to other workers. */
+  stop(): Promise<void>;
+}
+
+export interface ServeOptions {
+  /** Default: `HOST`, or 127.0.0.1. Any host but loopback needs API keys or `authenticate`. */
+  host?: string;
+  /** Default: `PORT`, or 3000. With 0, any free port. */
+  port?: number;
+  /** Default: `ONCEWARD_API_KEYS`. */
+  apiKeys?: readonly { scope: string; key: string }[];
+}
+
+export interface Server {
+  url: string;
+  close(): Promise<void>;
+}
+
+/** An app, connected to its servers. */
+export interface Once {
+  /** drizzle on the same pool, for the app's own reads. */
+  readonly db: Database;
+  /** Brings Onceward's schema, and then the app's own, up to date. Safe in many processes at once. */
+  migrate(): Promise<void>;
+  /** Records a request and queues it. A duplicate gets the first one's record. */
+  submit<Of extends Command>(command: Of, input: InputOf<Of>, options: SubmitOptions): Promise<Receipt<ResultOf<Of>>>;
+  submit(command: string, input: unknown, options: SubmitOptions): Promise<Receipt>;
+  /** As `submit`, but runs the request in this process and waits for it, by default up to 30 s. */
+  execute<Of extends Command>(command: Of, input: InputOf<Of>, options: ExecuteOptions): Promise<Receipt<ResultOf<Of>>>;
+  execute(command: string, input: unknown, options: ExecuteOptions): Promise<Receipt>;
+  /** What became of a request; `undefined` if it was never seen. */
+  lookup(requestId: string, options?: LookupOptions): Promise<RequestRecord | undefined>;
+  /** Typed by the command. A request of another command is `undefined`. */
+  lookup<Of extends Command>(
+    command: Of,
+    requestId: string,
+    options?: LookupOptions,
+  ): Promise<RequestRecord<ResultOf<Of>> | undefined>;
+  /** Starts taking requests from the queue and the sweeper. */
+  work(options?: WorkOptions): Promise<Worker>;
+  /** Starts the HTTP API. */
+  serve(options?: ServeOptions): Promise<Server>;
+  /** Ready means that Postgres answers and its schema fits. */
+  health(): Promise<Health>;
+  /** Stops the servers and the worker, then closes the connections that `connect` opened. */
+  close(): Promise<void>;
+}

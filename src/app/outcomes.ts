@@ -1,0 +1,37 @@
+import { brand, hasBrand } from '../request/brand.js';
+
+/** A handler's final "no". Make one with `reject`. */
+export interface Rejection extends Error {
+  code: string;
+  details: unknown;
+}
+
+export interface DeferOptions {
+  /** How long to wait before the next try. */
+  afterMs: number;
+  /** Park the request, instead, once it is this old. */
+  deadlineMs?: number;
+}
+
+export type Deferral = Error & DeferOptions;
+
+/** Throw this to refuse a request for good. Its writes roll back, and every duplicate gets the same answer. */
+export function reject(code: string, message: string, details?: unknown): Rejection {
+  return brand(Object.assign(new Error(message), { name: 'Rejection', code, details }), 'rejection');
+}
+
+/** Throw this for work that came too early. It uses no attempt and lets the entity's later requests pass. */
+export function defer({ afterMs, deadlineMs }: DeferOptions): Deferral {
+  for (const [name, ms] of Object.entries({ afterMs, deadlineMs: deadlineMs ?? 0 })) {
+    if (!(ms >= 0 && ms <= 1e13)) throw new RangeError(`defer needs ${name} in milliseconds, from 0 to 1e13.`);
+  }
+  return brand(Object.assign(new Error('Deferred'), { name: 'Deferral', afterMs, deadlineMs }), 'deferral');
+}
+
+export function isRejection(value: unknown): value is Rejection {
+  return hasBrand(value, 'rejection');
+}
+
+export function isDeferral(value: unknown): value is Deferral {
+  return hasBrand(value, 'deferral');
+}

@@ -1,0 +1,10 @@
+// One process may load both the ESM and the CommonJS build, so classes cannot tell our values apart.
+const BRAND = Symbol.for('onceward.brand');
+
+export function brand<Value extends object>(value: Value, kind: string): Value {
+  return Object.defineProperty(value, BRAND, { value: kind });
+}
+
+export function hasBrand(value: unknown, kind: string): boolean {
+  return typeof value === 'object' && value !== null && Reflect.get(value, BRAND) === kind;
+}
