@@ -10,8 +10,8 @@ export interface Identity {
 const MAX_LENGTH = 255;
 const CONTROL_CHARACTER = /\p{Cc}/u;
 const NAME = /^[A-Za-z0-9][\w.-]{0,99}$/;
-// Longer than any id that a caller may send, so nobody can take a child's id before its parent does.
-const CHILD_ID = /^child:[0-9a-f]{256}$/;
+// Callers may not send this, so nobody can take a child's id before its parent does.
+const CHILD_PREFIX = 'onceward:child:';
 
 export const NAME_RULE = '1 to 100 letters, digits, dots, hyphens or underscores, starting with a letter or digit';
 
@@ -29,7 +29,8 @@ function textFault(text: string): string | undefined {
   return undefined;
 }
 
-export function checkRequestId(value: unknown): string {
+/** Checks an id that is asked about, which may be a child's. */
+export function checkKnownId(value: unknown): string {
   if (value === undefined || value === null || value === '') {
     throw new OncewardError('IDEMPOTENCY_KEY_MISSING', 'The request_id is missing. Send one id for each intent.');
   }
@@ -49,14 +50,16 @@ export function checkScope(value: unknown, required: boolean): string {
   return scope;
 }
 
-/** Checks an id that is asked about, which, unlike one that is sent, may be a child's. */
-export function checkKnownId(value: unknown): string {
-  return typeof value === 'string' && CHILD_ID.test(value) ? value : checkRequestId(value);
+/** Checks an id that a caller sends with a command. */
+export function checkRequestId(value: unknown): string {
+  const requestId = checkKnownId(value);
+  if (!requestId.startsWith(CHILD_PREFIX)) return requestId;
+  throw new OncewardError('IDEMPOTENCY_KEY_INVALID', `Ids that start with ${CHILD_PREFIX} are made by handlers only.`);
 }
 
 /** The `request_id` of the request that the parent's handler submitted under `name`. */
 export function childId(parentId: string, name: string): string {
-  return `child:${hash('sha256', JSON.stringify([parentId, name])).repeat(4)}`;
+  return CHILD_PREFIX + hash('sha256', JSON.stringify([parentId, name]), 'base64url');
 }
 
 /** One string for each identity. Neither part can hold the separator. */
