@@ -1,0 +1,26 @@
+import { test as base, inject } from 'vitest';
+import { lacking } from './programs.js';
+import { World } from './world.js';
+
+export { describe, expect } from 'vitest';
+export type { Cli, LogLine } from './cli.js';
+export { freePort } from './ports.js';
+export { ROOT } from './programs.js';
+export { until, untilEqual } from './until.js';
+export type { World };
+
+/** vitest's `test`. One that takes `{ world }` gets a fresh database and a Redis of its own. */
+export const test = base.extend<{ world: World }>({
+  world: async ({ task, skip }, use) => {
+    const lack = lacking('postgres') ?? lacking('redis');
+    if (lack) skip(lack);
+    const world = new World();
+    await world.open(inject('postgresUrl')).catch(async (error) => {
+      await world.close();
+      throw error;
+    });
+    await use(world);
+    if (task.result?.state === 'fail') console.error(world.describe());
+    await world.close();
+  },
+});

@@ -1,0 +1,15 @@
+import { defineConfig } from 'vitest/config';
+import { Summary } from './test/support/summary.js';
+
+export default defineConfig({
+  test: {
+    include: ['test/**/*.test.ts'],
+    globalSetup: 'test/support/global-setup.ts',
+    reporters: ['default', new Summary()],
+    maxWorkers: 2,
+    testTimeout: 90_000,
+    hookTimeout: 90_000,
+    // Node itself loads the build, as it does for a user.
+    server: { deps: { external: [/\/dist\/(esm|cjs)\//] } },
+  },
+});
