@@ -1,0 +1,83 @@
+// What a team writes by hand: a BullMQ job per command, a Redis cache and lock, and a transaction with a unique row.
+import { randomUUID } from 'node:crypto';
+import { DelayedError, type Job, Queue, Worker } from 'bullmq';
+import { and, eq, gte, sql } from 'drizzle-orm';
+import { drizzle, type NodePgDatabase } from 'drizzle-orm/node-postgres';
+import { pgTable, text } from 'drizzle-orm/pg-core';
+import { Redis } from 'ioredis';
+import pg from 'pg';
+import { until } from '../../test/support/until.js';
+import type { Running, Servers } from '../contestant.js';
+import { ledger, wallets } from '../tables.js';
+import type { Debit } from '../workload.js';
+
+const CONCURRENCY = 64;
+const POOL_SIZE = 10;
+const UNIQUE_VIOLATION = '23505';
+const RELEASE = `if redis.call('get', KEYS[1]) == ARGV[1] then return redis.call('del', KEYS[1]) end`;
+
+const processed = pgTable('processed', {
+  requestId: text('request_id').primaryKey(),
+  result: text('result').notNull(),
+});
+
+async function debitOnce(db: NodePgDatabase, { requestId, walletId, amount }: Debit): Promise<string> {
+  try {
+    return await db.transaction(async (tx) => {
+      const [row] = await tx
+        .update(wallets)
+        .set({ balance: sql`${wallets.balance} - ${amount}`, version: sql`${wallets.version} + 1` })
+        .where(and(eq(wallets.id, walletId), eq(wallets.status, 'open'), gte(wallets.balance, amount)))
+        .returning({ balance: wallets.balance });
+      if (row) await tx.insert(ledger).values({ requestId, walletId, amount: -amount });
+      const result = JSON.stringify(row ?? { refused: true });
+      // Last, so that one statement both claims the id and stores the result.
+      await tx.insert(processed).values({ requestId, result });
+      return result;
+    });
+  } catch (error) {
+    if ((error as { cause?: { code?: string } }).cause?.code !== UNIQUE_VIOLATION) throw error;
+    const [first] = await db.select().from(processed).where(eq(processed.requestId, requestId));
+    if (!first) throw error;
+    return first.result;
+  }
+}
+
+export default async function recipe({ databaseUrl, redisUrl }: Servers): Promise<Running> {
+  const pool = new pg.Pool({ connectionString: databaseUrl, max: POOL_SIZE });
+  const db = drizzle(pool);
+  await pool.query('create table processed (request_id text primary key, result text not null)');
+  const redis = new Redis(redisUrl, { enableAutoPipelining: true });
+  const release = (await redis.script('LOAD', RELEASE)) as string;
+
+  async function handle(job: Job<Debit>, jobToken?: string): Promise<void> {
+    const { requestId } = job.data;
+    if (await redis.get(`result:${requestId}`)) return;
+    const token = randomUUID();
+    if (!(await redis.set(`lock:${requestId}`, token, 'EX', 30, 'NX'))) {
+      await job.moveToDelayed(Date.now() + 100, jobToken);
+      throw new DelayedError();
+    }
+    try {
+      await redis.setex(`result:${requestId}`, 3600, await debitOnce(db, job.data));
+    } finally {
+      await redis.evalsha(release, 1, `lock:${requestId}`, token);
+    }
+  }
+
+  const connection = new Redis(redisUrl, { maxRetriesPerRequest: null });
+  const queue = new Queue<Debit>('debits', { connection, defaultJobOptions: { removeOnComplete: true, attempts: 8 } });
+  const worker = new Worker('debits', handle, { connection, concurrency: CONCURRENCY });
+  await Promise.all([queue.waitUntilReady(), worker.waitUntilReady()]);
+  return {
+    // With the job id, BullMQ drops a duplicate for nothing while its original is still queued.
+    submit: (debit) => queue.add('debit', debit, { jobId: `r-${debit.requestId}` }),
+    async close() {
+      await until(async () => (await queue.getJobCountByTypes('waiting', 'active', 'delayed')) === 0);
+      await worker.close();
+      await Promise.all([queue.close(), pool.end()]);
+      connection.disconnect();
+      redis.disconnect();
+    },
+  };
+}
