@@ -8,6 +8,7 @@ const LAYERS = [
   ['cli', 'testing'],
   ['index'],
   ['connect'],
+  ['adapters'],
   ['http'],
   ['worker'],
   ['pipeline'],
