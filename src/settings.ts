@@ -40,6 +40,7 @@ export const settings = {
   poolSize: (): number | undefined => whole('ONCEWARD_POOL_SIZE', 3),
   redisUrl: (): string | undefined => url('REDIS_URL', ['redis', 'rediss']),
   transport: (): string | undefined => text('ONCEWARD_TRANSPORT'),
+  queue: (): string | undefined => text('ONCEWARD_QUEUE'),
   leaseMs: (): number => whole('ONCEWARD_LEASE_MS', MIN_LEASE_MS) ?? 15_000,
   drainMs: (): number => whole('ONCEWARD_DRAIN_MS', 0) ?? 10_000,
   host: (): string => text('HOST') ?? '127.0.0.1',

@@ -1,4 +1,5 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
+import { within } from '../flow/deadline.js';
 import { invalidInput, SetupError } from '../request/errors.js';
 import { isName, NAME_RULE } from '../request/identity.js';
 
@@ -85,6 +86,8 @@ export function commonParts<Name extends string, Input extends Schema>(
   };
 }
 
+const VALIDATE_TIMEOUT_MS = 5000;
+
 export interface Validated {
   input: unknown;
   entity: string | null;
@@ -92,7 +95,8 @@ export interface Validated {
 
 /** Parses stored or canonical JSON text afresh, so that no schema or handler can alter what was sent. */
 export async function validate(command: Command, text: string): Promise<Validated> {
-  const checked = await command.input['~standard'].validate(JSON.parse(text));
+  const checking = command.input['~standard'].validate(JSON.parse(text));
+  const checked = 'then' in checking ? await within(VALIDATE_TIMEOUT_MS, 'Checking the input', checking) : checking;
   if (checked.issues) {
     throw invalidInput(
       checked.issues.map(({ path = [], message }) => ({

@@ -1,0 +1,109 @@
+-- oldest-code: 1
+
+-- Names this database, so that Redis never answers from another database's results.
+create table onceward.installation (id uuid primary key default gen_random_uuid());
+insert into onceward.installation default values;
+
+-- With a larger cache, each session would number its requests out of arrival order.
+create sequence onceward.arrival cache 1;
+
+-- The one place where an id is unique. Rows are never updated, so a duplicate that races the
+-- settle still meets its key. A key with no row in pending or finished is a tombstone.
+create table onceward.keys (
+  seq bigint not null,
+  created_at timestamptz not null default now(),
+  app text collate "C" not null,
+  scope text collate "C" not null,
+  request_id text collate "C" not null,
+  command text collate "C" not null,
+  fingerprint text not null,
+  primary key (app, scope, request_id)
+);
+
+-- Requests that are not final. Inputs and results are JSON text: jsonb would refuse \u0000.
+create table onceward.pending (
+  seq bigint primary key,
+  -- A hash of the entity, or of the request if it has none. Also the key of the line's advisory lock.
+  line bigint not null,
+  -- Its turn in the line; null while it stands aside (delayed, deferred or parked and skipped).
+  place bigint,
+  created_at timestamptz not null default now(),
+  -- When it may run. While it is running, when the lease ends.
+  ready_at timestamptz not null,
+  -- When the sweeper looks at it; null while it is parked.
+  due_at timestamptz,
+  -- Changes with every write, so that a former owner's write matches nothing.
+  fence uuid not null,
+  attempts integer not null default 0,
+  -- Claims in a row that expired because their worker died.
+  crashes integer not null default 0,
+  -- False if it was recorded by a worker that lacked the command, and so could not name the entity.
+  entity_known boolean not null,
+  status text not null default 'queued' check (status in ('queued', 'running', 'parked')),
+  reason text check ((reason is not null) = (status = 'parked')),
+  app text collate "C" not null,
+  scope text collate "C" not null,
+  request_id text collate "C" not null,
+  command text collate "C" not null,
+  entity text collate "C",
+  input text not null,
+  last_error text
+) with (
+  -- Every row is deleted soon. Truncating would take an exclusive lock on a busy table.
+  autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 2000,
+  autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false
+);
+create unique index pending_line on onceward.pending (line, place);
+create index pending_due on onceward.pending (app, command, due_at);
+
+create table onceward.finished (
+  seq bigint primary key,
+  created_at timestamptz not null,
+  finished_at timestamptz not null default clock_timestamp(),
+  attempts integer not null,
+  status text not null check (status in ('succeeded', 'rejected', 'cancelled')),
+  app text collate "C" not null,
+  scope text collate "C" not null,
+  request_id text collate "C" not null,
+  command text collate "C" not null,
+  entity text collate "C",
+  input text not null,
+  -- The result, or the rejection.
+  outcome text not null
+);
+
+-- Messages that could not become a request.
+create table onceward.quarantine (
+  id bigint generated always as identity primary key,
+  created_at timestamptz not null default now(),
+  app text collate "C" not null,
+  -- Of the origin and the bytes, so that a redelivery is stored once.
+  digest text not null,
+  origin text not null,
+  scope text collate "C",
+  request_id text collate "C",
+  code text not null,
+  reason text not null,
+  body bytea not null,
+  -- Larger than the body if that was cut.
+  size integer not null,
+  unique (app, digest)
+);
+create index quarantine_request on onceward.quarantine (app, scope, request_id) where request_id is not null;
+
+-- Which commands have had a worker lately.
+create table onceward.workers (
+  id uuid primary key,
+  app text collate "C" not null,
+  commands text[] not null,
+  seen_at timestamptz not null
+);
+
+-- COMMIT is sent without waiting for the write before it, so only an error can stop it.
+create function onceward.expect_rows(actual bigint, expected bigint) returns void language plpgsql as $$
+begin
+  if actual <> expected then
+    raise exception 'A guarded write matched % of % rows', actual, expected using errcode = 'OW001';
+  end if;
+end
+$$;

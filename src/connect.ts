@@ -1,0 +1,149 @@
+import { type ConnectOptions, type OpenAdapters, openAdapters } from './adapters.js';
+import { type App, isApp } from './app/app.js';
+import type { Database } from './app/database.js';
+import { type Command, checkWhole } from './app/definition.js';
+import type { ExecuteOptions, Health, LookupOptions, Once, SubmitOptions, Worker, WorkOptions } from './app/once.js';
+import { within } from './flow/deadline.js';
+import type { Route } from './intake/submit.js';
+import { EXECUTE_WAIT_MS, HereAndNow } from './pipeline/execute.js';
+import { assemble, type Pipeline } from './pipeline/pipeline.js';
+import type { Queryable } from './postgres/driver.js';
+import { asRefusal } from './postgres/faults.js';
+import { checkSchema, migrate } from './postgres/migrations.js';
+import { connectionOf } from './postgres/user-access.js';
+import { OncewardError, SetupError } from './request/errors.js';
+import { checkKnownId, checkScope } from './request/identity.js';
+import { describeError } from './request/log.js';
+import type { Receipt, RequestRecord } from './request/record.js';
+import { settings } from './settings.js';
+import { startWorker } from './worker/worker.js';
+
+const HEALTH_DEADLINE_MS = 2000;
+const CLOSE_STEP_MS = 5000;
+
+/** Connects an app to its servers. It starts no worker and no server. */
+export async function connect(app: App, options: ConnectOptions = {}): Promise<Once> {
+  if (!isApp(app)) throw new SetupError('connect takes the result of defineApp.');
+  // The overloads of `Once` only add types to the same methods.
+  return new Connection(app, await openAdapters(app, options)) as unknown as Once;
+}
+
+class Connection {
+  readonly db: Database;
+  private readonly pipeline: Pipeline;
+  private installation: string | undefined;
+  private checking: Promise<string> | undefined;
+  private worker: Promise<Worker> | undefined;
+  private closing: Promise<void> | undefined;
+  private calls = 0;
+  private onIdle: (() => void) | undefined;
+
+  constructor(
+    private readonly app: App,
+    private readonly adapters: OpenAdapters,
+  ) {
+    this.pipeline = assemble(app, adapters);
+    this.db = this.pipeline.access.db;
+  }
+
+  readonly migrate = (): Promise<void> => this.call(() => migrate(this.adapters.postgres, this.app.migrations));
+
+  readonly submit = (command: Command | string, input: unknown, options: SubmitOptions): Promise<Receipt> =>
+    this.send(command, input, options ?? {}, this.pipeline.publisher);
+
+  readonly execute = async (command: Command | string, input: unknown, options: ExecuteOptions): Promise<Receipt> => {
+    const { requestId, scope, signal, waitMs = EXECUTE_WAIT_MS } = options ?? {};
+    const route = new HereAndNow(this.pipeline.scheduler, this.adapters.postgres);
+    return this.send(command, input, { requestId, scope, signal, waitMs }, route).finally(() => route.end());
+  };
+
+  readonly lookup = async (...given: unknown[]): Promise<RequestRecord | undefined> => {
+    const command = typeof given[0] === 'object' ? (given.shift() as Command | null) : undefined;
+    const [requestId, options = {}] = given as [unknown, LookupOptions?];
+    const identity = { requestId: checkKnownId(requestId), scope: checkScope(options.scope, this.app.requireScope) };
+    const record = await this.call(async () => this.pipeline.lookup.get(identity, await this.ready(), options));
+    return command && record?.command !== command.name ? undefined : record;
+  };
+
+  readonly work = (options: WorkOptions = {}): Promise<Worker> =>
+    this.call(async () => {
+      const drainMs = checkWhole('drainMs', options.drainMs ?? settings.drainMs(), 0);
+      await this.ready();
+      if (this.worker) throw new SetupError('This connection has a worker already. Stop it, or connect again.');
+      const starting = startWorker(this.pipeline, drainMs, this.health);
+      this.worker = starting;
+      const forget = (): void => {
+        if (this.worker === starting) this.worker = undefined;
+      };
+      starting.catch(forget);
+      const worker = await starting;
+      return { health: worker.health, stop: () => worker.stop().then(forget) };
+    });
+
+  readonly health = async (): Promise<Health> => {
+    try {
+      const answer = this.ready().then(() => this.adapters.postgres.query({ text: 'select' }));
+      await within(HEALTH_DEADLINE_MS, 'Reaching Postgres', answer);
+      return { ready: true, problems: [] };
+    } catch (error) {
+      return { ready: false, problems: [error instanceof SetupError ? error.message : describeError(error)] };
+    }
+  };
+
+  readonly close = (): Promise<void> => {
+    this.closing ??= this.shutDown();
+    return this.closing;
+  };
+
+  private async send(
+    command: Command | string,
+    input: unknown,
+    options: SubmitOptions,
+    route: Route,
+  ): Promise<Receipt> {
+    const { submitter } = this.pipeline;
+    const submission = submitter.check(command, input, options);
+    const outer = options.tx && connectionOf(options.tx);
+    const work = async (): Promise<Receipt> => submitter.submit(submission, await this.ready(outer), options, route);
+    return this.call(work, outer !== undefined);
+  }
+
+  /** Checks the schema on first use, not in `connect`, which comes before `migrate`. Gives the database's id. */
+  private async ready(outer?: Queryable): Promise<string> {
+    if (this.installation) return this.installation;
+    if (outer) this.installation = await checkSchema(outer);
+    else {
+      this.checking ??= checkSchema(this.adapters.postgres).finally(() => {
+        this.checking = undefined;
+      });
+      this.installation = await this.checking;
+    }
+    return this.installation;
+  }
+
+  private async call<Value>(work: () => Promise<Value>, inOuterTransaction = false): Promise<Value> {
+    if (this.calls < 0) throw new OncewardError('UNAVAILABLE', 'This connection is closed.');
+    if (!inOuterTransaction) this.pipeline.access.refuseReentry();
+    this.calls++;
+    try {
+      return await work();
+    } catch (error) {
+      throw asRefusal(error);
+    } finally {
+      if (--this.calls === 0) this.onIdle?.();
+    }
+  }
+
+  private async shutDown(): Promise<void> {
+    const { scheduler, waiters, publisher } = this.pipeline;
+    const bounded = (step: Promise<unknown>): Promise<unknown> =>
+      within(CLOSE_STEP_MS, 'Closing', step).catch(() => undefined);
+    const worker = await this.worker?.catch(() => undefined);
+    await (worker ? worker.stop() : bounded(scheduler.drain(CLOSE_STEP_MS / 2)));
+    waiters.cancel();
+    if (this.calls > 0) await bounded(new Promise<void>((resolve) => (this.onIdle = resolve)));
+    this.calls = Number.NEGATIVE_INFINITY;
+    await bounded(Promise.all([publisher.close(), waiters.close()]));
+    await bounded(this.adapters.close());
+  }
+}

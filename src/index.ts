@@ -1,0 +1,29 @@
+export type { ConnectOptions } from './adapters.js';
+export { type App, type AppOptions, defineApp } from './app/app.js';
+export type { HandlerCommand } from './app/command.js';
+export { defineCommand, type HandlerContext, type TransactionContext } from './app/command.js';
+export type { Database, Register, Transaction } from './app/database.js';
+export type { Command, InputOf, ResultOf, RetryPolicy } from './app/definition.js';
+export { type ApplyResult, defineMachine, type Machine } from './app/machine.js';
+export type {
+  ExecuteOptions,
+  Health,
+  LookupOptions,
+  Once,
+  ServeOptions,
+  Server,
+  SubmitOptions,
+  Worker,
+  WorkOptions,
+} from './app/once.js';
+export { defer, isRejection, type Rejection, reject } from './app/outcomes.js';
+export type { Authenticate, Caller, Routes } from './app/serving.js';
+export type { TransitionCommand } from './app/transition.js';
+export { defineTransition } from './app/transition.js';
+export { connect } from './connect.js';
+export type { Envelope } from './request/envelope.js';
+export { OncewardError, type RefusalCode, SetupError } from './request/errors.js';
+export { childId } from './request/identity.js';
+export type { Json, Stored } from './request/json.js';
+export type { Logger } from './request/log.js';
+export type { Receipt, RequestRecord, Status } from './request/record.js';

@@ -1,0 +1,116 @@
+import { Batcher, halves } from '../flow/batcher.js';
+import { pause } from '../flow/deadline.js';
+import type { Queryable } from '../postgres/driver.js';
+import { Contention } from '../postgres/faults.js';
+import type { Postgres } from '../postgres/postgres.js';
+import { findRequests, insertRequests, type KnownRequest, type NewRequest, readInput } from '../postgres/requests.js';
+import type { OncewardError } from '../request/errors.js';
+import { reuseRefusal } from '../request/fingerprint.js';
+import type { Identity } from '../request/identity.js';
+import type { Submission } from './submission.js';
+
+type CreatedAt = number | undefined;
+
+/** Where requests are recorded: in shared batches, or in somebody's open transaction. */
+export interface Register {
+  readonly on: Queryable;
+  /** The requests are numbered in the order given. */
+  insert(requests: NewRequest[]): Promise<CreatedAt[]>;
+  find(identity: Identity): Promise<KnownRequest | undefined>;
+}
+
+export function registerIn(transaction: Queryable, app: string): Register {
+  return {
+    on: transaction,
+    insert: (requests) => insertRequests(transaction, app, requests),
+    find: async (identity) => (await findRequests(transaction, app, [identity]))[0],
+  };
+}
+
+// An insert waits for any open transaction that holds the same key. The rest of its batch must not.
+const LOCK_TIMEOUT_MS = 50;
+const HELD_KEY_DEADLINE_MS = 5000;
+const BATCH_ROWS = 512;
+const ROW_BYTES = 8192;
+
+export class SharedRegister implements Register {
+  private readonly inserts: Batcher<NewRequest[], CreatedAt[]>;
+  private readonly finds: Batcher<Identity, KnownRequest | undefined>;
+
+  constructor(
+    readonly on: Postgres,
+    private readonly app: string,
+  ) {
+    const weigh = (group: NewRequest[]): number =>
+      group.reduce((sum, { input }) => sum + Math.ceil(input.length / ROW_BYTES), 0);
+    this.inserts = new Batcher({ limit: BATCH_ROWS, parallel: 2, weigh }, (groups) => this.insertGroups(groups));
+    this.finds = new Batcher({ limit: BATCH_ROWS, parallel: 2 }, (wanted) => findRequests(on, app, wanted));
+  }
+
+  insert(requests: NewRequest[]): Promise<CreatedAt[]> {
+    return this.inserts.add(requests);
+  }
+
+  find(identity: Identity): Promise<KnownRequest | undefined> {
+    return this.finds.add(identity);
+  }
+
+  /** After a lock timeout each half goes its own way, and the batcher moves on. */
+  private async insertGroups(groups: NewRequest[][]): Promise<(CreatedAt[] | Promise<CreatedAt[]>)[]> {
+    const created = await this.tryInsert(groups.flat());
+    if (!(created instanceof Contention)) return groups.map(({ length }) => created.splice(0, length));
+    if (groups.length === 1) return groups.map((group) => this.insertPatiently(group));
+    return halves(groups).flatMap((half) => {
+      const answers = this.insertGroups(half);
+      return half.map(async (_, index) => (await answers)[index] as CreatedAt[]);
+    });
+  }
+
+  /** One group's halves go in turn, to keep its order. */
+  private async insertPatiently(group: NewRequest[]): Promise<CreatedAt[]> {
+    const deadline = performance.now() + HELD_KEY_DEADLINE_MS;
+    for (;;) {
+      const created = await this.tryInsert(group);
+      if (!(created instanceof Contention)) return created;
+      if (group.length > 1) {
+        const [first, second] = halves(group);
+        return [...(await this.insertPatiently(first)), ...(await this.insertPatiently(second))];
+      }
+      if (performance.now() > deadline) throw created;
+      await pause(4 * LOCK_TIMEOUT_MS);
+    }
+  }
+
+  private async tryInsert(requests: NewRequest[]): Promise<CreatedAt[] | Contention> {
+    try {
+      return await this.on.transaction({ lockTimeoutMs: LOCK_TIMEOUT_MS }, (session) => {
+        return insertRequests(session, this.app, requests);
+      });
+    } catch (error) {
+      if (error instanceof Contention) return error;
+      throw error;
+    }
+  }
+}
+
+export type Recorded = { createdAt: number; known?: undefined } | { known: KnownRequest };
+
+/** Records each request, or finds the one that has its id. */
+export async function record(register: Register, requests: NewRequest[]): Promise<Recorded[]> {
+  if (requests.length === 0) return [];
+  const created = await register.insert(requests);
+  return Promise.all(
+    requests.map(async (request, index): Promise<Recorded> => {
+      const createdAt = created[index];
+      if (createdAt !== undefined) return { createdAt };
+      const known = await register.find(request);
+      // Missing only if the key was purged between the two statements, which makes the id free again.
+      return known ? { known } : ((await record(register, [request]))[0] as Recorded);
+    }),
+  );
+}
+
+/** The refusal for a submission whose id is known with another fingerprint. */
+export async function refuseReuse(register: Register, known: KnownRequest, sent: Submission): Promise<OncewardError> {
+  return reuseRefusal({ command: known.command, input: await readInput(register.on, known.seq) }, sent);
+}

@@ -1,0 +1,92 @@
+import { crc32 } from 'node:zlib';
+import { Batcher, chunks } from '../flow/batcher.js';
+import type { Channel } from '../flow/channel.js';
+import { Bell } from '../flow/deadline.js';
+import { type Identity, identityKey } from '../request/identity.js';
+
+// Covers lost messages. All waiters look at once, so it costs one query however many there are.
+const SAFETY_LOOK_MS = 1000;
+// Keeps a message within NOTIFY's 8,000 bytes.
+const MARKS_PER_MESSAGE = 700;
+
+export interface Watch {
+  /** Returns when the request may have changed, or after `ms`. */
+  sleep(ms: number): Promise<void>;
+  /** The caller has left, or the process is closing. */
+  readonly cancelled: boolean;
+  end(): void;
+}
+
+// Short on the wire. A collision only makes a waiter look once more.
+const markOf = (identity: Identity): number => crc32(identityKey(identity));
+
+/** Wakes those who wait for a request, in this process and in others. */
+export class Waiters {
+  private readonly bells = new Map<number, Set<Bell>>();
+  private readonly outgoing: Batcher<number[], undefined>;
+  private safety: NodeJS.Timeout | undefined;
+  private closed = false;
+
+  constructor(private readonly channel: Channel | undefined) {
+    this.outgoing = new Batcher({ limit: MARKS_PER_MESSAGE, weigh: (marks) => marks.length }, async (groups) => {
+      await channel?.send(groups.join());
+      return [];
+    });
+  }
+
+  /** Start watching before reading, so that no change falls between the two. */
+  watch(identity: Identity, signal: AbortSignal | undefined): Watch {
+    if (!this.safety && !this.closed) {
+      this.safety = setInterval(this.ringAll, SAFETY_LOOK_MS).unref();
+      this.channel?.listen((message) => this.ring(message.split(',').map(Number)), this.ringAll);
+    }
+    const mark = markOf(identity);
+    const bell = new Bell();
+    const bells = this.bells.get(mark) ?? new Set();
+    this.bells.set(mark, bells.add(bell));
+    signal?.addEventListener('abort', bell.ring);
+    const isCancelled = (): boolean => this.closed || signal?.aborted === true;
+    return {
+      sleep: (ms) => bell.sleep(ms),
+      get cancelled() {
+        return isCancelled();
+      },
+      end: () => {
+        signal?.removeEventListener('abort', bell.ring);
+        if (bells.delete(bell) && bells.size === 0) this.bells.delete(mark);
+      },
+    };
+  }
+
+  /** Tells every process that these requests are final or parked. */
+  announce(requests: Identity[]): void {
+    if (requests.length === 0) return;
+    const marks = requests.map(markOf);
+    this.ring(marks);
+    if (this.channel) for (const run of chunks(marks, MARKS_PER_MESSAGE)) void this.outgoing.add(run);
+  }
+
+  /** Tells this process alone, for `execute`, which runs its own retries. */
+  nudge(request: Identity): void {
+    this.ring([markOf(request)]);
+  }
+
+  /** Ends every wait, now and from now on. */
+  cancel(): void {
+    this.closed = true;
+    clearInterval(this.safety);
+    this.ringAll();
+  }
+
+  async close(): Promise<void> {
+    await this.outgoing.drained();
+    this.channel?.close();
+  }
+
+  private ring(marks: Iterable<number>): void {
+    if (this.bells.size === 0) return;
+    for (const mark of marks) for (const bell of this.bells.get(mark) ?? []) bell.ring();
+  }
+
+  private readonly ringAll = (): void => this.ring(this.bells.keys());
+}

@@ -1,0 +1,62 @@
+import { randomUUID } from 'node:crypto';
+import type { App } from '../app/app.js';
+import { Batcher } from '../flow/batcher.js';
+import type { PendingRequest } from '../postgres/lines.js';
+import type { Postgres } from '../postgres/postgres.js';
+import { leadingRequests, lineRequest, type Run } from './run.js';
+import type { Settler, Turn } from './settle.js';
+import { afterCrash, reschedule } from './verdicts.js';
+
+const LOCK_TIMEOUT_MS = 2000;
+
+/**
+ * Commits "this worker is about to run these". A request that kills its process rolls its own attempt back,
+ * so the claim that is left behind is the only trace by which it can be counted and, in the end, parked.
+ */
+export class Claimer {
+  private readonly batches: Batcher<Run, undefined>;
+
+  constructor(
+    private readonly app: App,
+    private readonly postgres: Postgres,
+    private readonly settler: Settler,
+  ) {
+    this.batches = new Batcher({ limit: 512, weigh: ({ limit }) => Math.max(limit, 2) }, (runs) => this.send(runs));
+  }
+
+  /** Sets `run.claimed`, which is empty if there is nothing to run. */
+  async claim(run: Run): Promise<void> {
+    await this.batches.add(run);
+  }
+
+  private async send(runs: Run[]): Promise<undefined[]> {
+    const fence = randomUUID();
+    const lines = runs.map((run) => lineRequest(run, run.limit));
+    let claims: PendingRequest[][] = [];
+    await this.settler.turn({ lockTimeoutMs: LOCK_TIMEOUT_MS }, lines, async (turn) => {
+      claims = runs.map((run) => {
+        this.endExpiredClaims(turn, run);
+        return leadingRequests(this.app, turn, run, run.limit);
+      });
+      for (const request of claims.flat()) {
+        turn.changes.push(reschedule(request, { status: 'running', readyInMs: this.postgres.leaseMs, fence }));
+      }
+    });
+    for (const [index, run] of runs.entries()) {
+      run.claimed = claims[index]?.map((request) => ({ ...request, status: 'running', fence })) ?? [];
+      run.limit = run.claimed.length;
+    }
+    return [];
+  }
+
+  private endExpiredClaims(turn: Turn, { ticket, limit }: Run): void {
+    const steadyForMs = Math.min(turn.serverUpMs, this.postgres.steadyForMs);
+    for (const request of turn.requests.get(ticket.line)?.slice(0, limit) ?? []) {
+      const command = this.app.commands.get(request.command);
+      if (!command || request.status !== 'running' || request.readyInMs > 0) return;
+      // If Postgres was away since the claim was made, its owner may be blameless.
+      const claimAgeMs = this.postgres.leaseMs - request.readyInMs;
+      turn.changes.push(claimAgeMs > steadyForMs ? reschedule(request) : afterCrash(request, command));
+    }
+  }
+}

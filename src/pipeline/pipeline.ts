@@ -1,0 +1,65 @@
+import type { App } from '../app/app.js';
+import type { Channel } from '../flow/channel.js';
+import { Lookup } from '../intake/lookup.js';
+import { Publisher } from '../intake/publisher.js';
+import { SharedRegister } from '../intake/record.js';
+import { Submitter } from '../intake/submit.js';
+import { Waiters } from '../intake/waiters.js';
+import type { Postgres } from '../postgres/postgres.js';
+import { UserAccess } from '../postgres/user-access.js';
+import type { ResultCache } from '../redis/cache.js';
+import type { Locks } from '../redis/locks.js';
+import type { Logger } from '../request/log.js';
+import type { Transport } from '../transport/transport.js';
+import { Admitter } from './admit.js';
+import { Claimer } from './claim.js';
+import { HandlerExecutor } from './handlers.js';
+import { LineRunner } from './line-runner.js';
+import { Scheduler } from './scheduler.js';
+import { Settler } from './settle.js';
+import { TransitionExecutor } from './transitions.js';
+import { UserCode } from './user-code.js';
+
+/** The outside world. Only Postgres is needed. */
+export interface Adapters {
+  postgres: Postgres;
+  log: Logger;
+  transport?: Transport;
+  locks?: Locks;
+  cache?: ResultCache;
+  channel?: Channel;
+}
+
+export interface Pipeline extends Adapters {
+  app: App;
+  access: UserAccess;
+  waiters: Waiters;
+  lookup: Lookup;
+  submitter: Submitter;
+  publisher: Publisher;
+  admitter: Admitter;
+  scheduler: Scheduler;
+  settler: Settler;
+}
+
+/** Joins the stages. Nothing runs until a request or a worker sets it going. */
+export function assemble(app: App, adapters: Adapters): Pipeline {
+  const { postgres, log, transport, locks, cache, channel } = adapters;
+  const access = new UserAccess(postgres, app.drizzle);
+  const register = new SharedRegister(postgres, app.name);
+  const waiters = new Waiters(channel);
+  const lookup = new Lookup(app, register, waiters, cache);
+  const submitter = new Submitter(app, register, lookup, waiters);
+  const publisher = new Publisher(app, postgres, transport, log);
+
+  const settler = new Settler(postgres, waiters, publisher, log);
+  const userCode = new UserCode(app, postgres, access, publisher);
+  const executors = {
+    handler: new HandlerExecutor(app, settler, userCode),
+    transition: new TransitionExecutor(app, settler, access),
+  };
+  const runner = new LineRunner(postgres, new Claimer(app, postgres, settler), settler, executors, log);
+  const scheduler = new Scheduler(app, postgres, runner, userCode, locks);
+  const admitter = new Admitter(app, register, scheduler, waiters, postgres.leaseMs, log);
+  return { ...adapters, app, access, waiters, lookup, submitter, publisher, admitter, scheduler, settler };
+}

@@ -1,0 +1,96 @@
+import type { Publisher } from '../intake/publisher.js';
+import type { Waiters } from '../intake/waiters.js';
+import { type Change, writeChanges } from '../postgres/changes.js';
+import {
+  type LineRequest,
+  lockRequests,
+  type OpenLines,
+  openLines,
+  type PendingRequest,
+  wakeHeads,
+} from '../postgres/lines.js';
+import type { Postgres, TransactionOptions } from '../postgres/postgres.js';
+import type { NewRequest } from '../postgres/requests.js';
+import type { Session } from '../postgres/session.js';
+import type { Logger } from '../request/log.js';
+
+const LINE_WAIT_MS = 2000;
+
+/** One transaction on some lines, and what it will do to them. */
+export interface Turn extends OpenLines {
+  session: Session;
+  changes: Change[];
+  /** Requests recorded in this transaction, to publish once it has committed. */
+  children: NewRequest[];
+}
+
+/** The one way to change a request: under its line's lock, guarded by its fence, waking whoever is next. */
+export class Settler {
+  /** Set while a worker runs in this process, so that a short backoff need not wait for the next sweep. */
+  onDue: ((inMs: number) => void) | undefined;
+
+  constructor(
+    private readonly postgres: Postgres,
+    private readonly waiters: Waiters,
+    private readonly publisher: Publisher,
+    private readonly log: Logger,
+  ) {}
+
+  async turn(options: TransactionOptions, lines: LineRequest[], work: (turn: Turn) => Promise<void>): Promise<Turn> {
+    const turn = await this.postgres.transaction(options, async (session) => {
+      const opened: Turn = { ...(await openLines(session, lines)), session, changes: [], children: [] };
+      await work(opened);
+      this.write(opened);
+      return opened;
+    });
+    this.report(turn.changes);
+    for (const child of turn.children) this.publisher.publish(child);
+    return turn;
+  }
+
+  /** Writes changes that were decided outside a turn. Any whose request has moved on since is dropped. */
+  async conclude(changes: Change[]): Promise<void> {
+    const requests = changes.map(({ request }) => request);
+    const lines = [...new Set(requests.map(({ line }) => line))].map((line) => ({ line, limit: 1, wait: true }));
+    await this.turn({ lockTimeoutMs: LINE_WAIT_MS }, lines, async (turn) => {
+      const seqs = requests.map(({ seq }) => seq);
+      const fences = new Map((await lockRequests(turn.session, seqs)).map(({ seq, fence }) => [seq, fence]));
+      turn.changes.push(...changes.filter(({ request }) => fences.get(request.seq) === request.fence));
+    });
+  }
+
+  private write({ session, changes, requests }: Turn): void {
+    writeChanges(session, changes);
+    const { leaseMs } = this.postgres;
+    const isAsleep = ({ dueInMs, readyInMs }: PendingRequest): boolean =>
+      dueInMs !== null && dueInMs > Math.max(readyInMs, 0) + leaseMs;
+    const changed = new Set(changes.map(({ request }) => request.line));
+    const drowsy = [...changed].filter((line) => requests.get(line)?.some(isAsleep));
+    // We mean to go on with these lines ourselves. The due time is for the case that we die first.
+    if (drowsy.length > 0) session.send(wakeHeads(drowsy, leaseMs));
+  }
+
+  private report(changes: Change[]): void {
+    const settled: PendingRequest[] = [];
+    for (const change of changes) {
+      const { request, status, attempts } = change;
+      if (status === 'running') continue;
+      const about = { request_id: request.requestId, scope: request.scope, command: request.command, attempts };
+      if (change.kind === 'finish') {
+        settled.push(request);
+        this.log.info(about, `request ${status}`);
+        continue;
+      }
+      const { reason, error, stack, readyInMs } = change;
+      if (status === 'parked') {
+        settled.push(request);
+        this.log.error({ ...about, reason, error, stack }, 'request parked');
+        continue;
+      }
+      if (error) this.log.warn({ ...about, error, stack, retry_in_ms: Math.round(readyInMs) }, 'attempt failed');
+      this.waiters.nudge(request);
+      this.onDue?.(readyInMs);
+    }
+    this.waiters.announce(settled);
+  }
+}

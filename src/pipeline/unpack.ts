@@ -1,0 +1,46 @@
+import type { App } from '../app/app.js';
+import { OncewardError } from '../request/errors.js';
+import { parseJson } from '../request/json.js';
+import type { Delivery } from '../transport/transport.js';
+
+const MAX_MESSAGE_BYTES = 16 * 1024 * 1024;
+
+/** One envelope of a message, or a message that could not be read. */
+export interface Arrival {
+  origin: string;
+  /** Made only for quarantine. */
+  body(): Uint8Array;
+  envelope?: unknown;
+  unreadable?: OncewardError;
+}
+
+export function unpack(app: App, { origin, body }: Delivery): Arrival[] {
+  const limit = Math.max(MAX_MESSAGE_BYTES, 2 * app.limits.inputBytes);
+  try {
+    if (body.length > limit) {
+      throw new OncewardError('TOO_LARGE', `The message is ${body.length} bytes; the limit is ${limit}.`);
+    }
+    const value = parseJson(body);
+    if (!Array.isArray(value)) return [{ origin, body: () => body, envelope: value }];
+    return value.map((envelope, index) => ({
+      origin: `${origin}#${index}`,
+      body: () => part(envelope, body),
+      envelope,
+    }));
+  } catch (error) {
+    return [{ origin, body: () => body, unreadable: error as OncewardError }];
+  }
+}
+
+/** One envelope of a packed message. If writing it anew would alter it, the whole message is kept. */
+function part(envelope: unknown, whole: Uint8Array): Uint8Array {
+  const exact = (_key: string, value: unknown): unknown => {
+    if (typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER) throw new RangeError('rounded');
+    return value;
+  };
+  try {
+    return Buffer.from(JSON.stringify(envelope, exact));
+  } catch {
+    return whole;
+  }
+}

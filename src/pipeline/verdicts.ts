@@ -1,0 +1,95 @@
+import { randomUUID } from 'node:crypto';
+import type { Limits } from '../app/app.js';
+import type { Command } from '../app/definition.js';
+import { type Deferral, isDeferral, isRejection } from '../app/outcomes.js';
+import type { Change, Finish, Reschedule } from '../postgres/changes.js';
+import { Contention } from '../postgres/faults.js';
+import type { PendingRequest } from '../postgres/lines.js';
+import { storedText } from '../request/json.js';
+import { describeError, stackFrames } from '../request/log.js';
+import type { FinalStatus, ParkReason } from '../request/record.js';
+
+// Every rule for what becomes of a request after a try. No I/O.
+
+const POSTPONE_MS = 100;
+
+function finish(request: PendingRequest, status: FinalStatus, outcome: string): Finish {
+  return { kind: 'finish', request, status, outcome, attempts: request.attempts + 1 };
+}
+
+/** Queued and ready, in the same place, under a new fence; then whatever `differences` says. */
+export function reschedule(request: PendingRequest, differences: Partial<Reschedule> = {}): Reschedule {
+  const { place, attempts, crashes } = request;
+  const same = { place, attempts, crashes };
+  return {
+    kind: 'reschedule',
+    request,
+    status: 'queued',
+    reason: null,
+    readyInMs: 0,
+    fence: randomUUID(),
+    ...same,
+    ...differences,
+  };
+}
+
+/** Throws if the result cannot be stored, so that the writes beside it roll back. */
+export function succeed(request: PendingRequest, result: unknown, limits: Limits): Finish {
+  return finish(request, 'succeeded', storedText('result', result, limits.resultBytes));
+}
+
+export function park(
+  request: PendingRequest,
+  command: Command | undefined,
+  reason: ParkReason,
+  differences: Partial<Reschedule>,
+): Reschedule {
+  const place = command?.whenParked === 'hold' ? request.place : null;
+  return reschedule(request, { status: 'parked', reason, place, crashes: 0, ...differences });
+}
+
+/** For a request that only met another transaction's lock. */
+export function postpone(request: PendingRequest): Reschedule {
+  return reschedule(request, { readyInMs: POSTPONE_MS * (1 + Math.random()) });
+}
+
+/** What a throw means. */
+export function afterThrow(request: PendingRequest, command: Command, thrown: unknown, limits: Limits): Change {
+  if (thrown instanceof Contention) return postpone(request);
+  if (isDeferral(thrown)) return stepAside(request, command, thrown);
+  if (!isRejection(thrown)) return retry(request, command, thrown);
+  try {
+    const body = { code: thrown.code, message: thrown.message, details: thrown.details ?? null };
+    return finish(request, 'rejected', storedText('rejection', body, limits.resultBytes));
+  } catch (unstorable) {
+    return retry(request, command, unstorable);
+  }
+}
+
+function retry(request: PendingRequest, command: Command, thrown: unknown): Reschedule {
+  const { attempts: allowed, baseMs, maxMs } = command.retry;
+  const failure = { attempts: request.attempts + 1, error: describeError(thrown), stack: stackFrames(thrown) };
+  if (failure.attempts >= allowed) return park(request, command, 'exhausted', failure);
+  const longestMs = Math.min(maxMs, baseMs * 2 ** Math.min(request.attempts, 40));
+  return reschedule(request, { ...failure, crashes: 0, readyInMs: (longestMs * (1 + Math.random())) / 2 });
+}
+
+function stepAside(request: PendingRequest, command: Command, { afterMs, deadlineMs }: Deferral): Reschedule {
+  const leftMs = (deadlineMs ?? Number.POSITIVE_INFINITY) - request.ageMs;
+  if (leftMs <= 0) return park(request, command, 'exhausted', { error: 'It was still deferred at its deadline.' });
+  return reschedule(request, { place: null, crashes: 0, readyInMs: Math.min(afterMs, leftMs) });
+}
+
+/** It was there when a worker died twice, counting the first run, which has no claim. It may be the cause. */
+export function isSuspect(request: Pick<PendingRequest, 'crashes'>): boolean {
+  return request.crashes >= 1;
+}
+
+/** For a claim that expired. Only a suspect can park for it, since only a suspect ran alone. */
+export function afterCrash(request: PendingRequest, command: Command): Reschedule {
+  const failure = { attempts: request.attempts + 1, error: 'Its worker died or froze while it was running.' };
+  if (isSuspect(request) && failure.attempts >= command.retry.attempts) {
+    return park(request, command, 'exhausted', failure);
+  }
+  return reschedule(request, { ...failure, crashes: request.crashes + 1 });
+}

@@ -1,0 +1,26 @@
+import type { QueryConfig, QueryResult } from 'pg';
+
+/** Anything that runs a statement: a session, the pool, or a caller's own client. */
+export interface Queryable {
+  query(config: QueryConfig): Promise<QueryResult>;
+}
+
+/** One connection, checked out. Queries run in the order of the calls; callers need not wait between them. */
+export interface Link extends Queryable {
+  /** What a handler's `client` offers besides `query`. */
+  readonly client: object;
+  /** Set once the connection is gone. */
+  readonly lost: unknown;
+  onLost?: (error: unknown) => void;
+  release(): void;
+  /** Ends the connection at once, which fails its queries and rolls its transaction back. */
+  destroy(): void;
+}
+
+export interface Driver {
+  /** PGlite: one session, and no timeouts of its own. */
+  readonly embedded: boolean;
+  readonly size: number;
+  checkout(): Promise<Link>;
+  close(): Promise<void>;
+}

@@ -1,0 +1,76 @@
+import pg, { type Pool, type PoolClient, type QueryConfig, type QueryResult } from 'pg';
+import type { Driver, Link } from './driver.js';
+
+export const CONNECT_TIMEOUT_MS = 5000;
+
+const ignore = (): void => undefined;
+
+export function openPool(url: string, size: number): Driver {
+  const pool = new pg.Pool({
+    connectionString: url,
+    max: size,
+    pipeline: true,
+    keepAlive: true,
+    connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
+    fallback_application_name: 'onceward',
+  });
+  // The pool drops an idle connection that fails. Without a listener it would end the process too.
+  pool.on('error', ignore);
+  return { ...borrowPool(pool), close: () => pool.end() };
+}
+
+/** Uses the caller's pool, and leaves closing it to them. */
+export function borrowPool(pool: Pool): Driver {
+  pool.on('error', ignore);
+  return {
+    embedded: false,
+    size: pool.options.max,
+    checkout: async () => new PoolLink(await pool.connect()),
+    close: async () => void pool.off('error', ignore),
+  };
+}
+
+class PoolLink implements Link {
+  lost: unknown;
+  onLost?: (error: unknown) => void;
+  private released = false;
+  private previous: Promise<unknown> = Promise.resolve();
+  private readonly onError = (error: unknown): void => {
+    this.lost ??= error;
+    this.onLost?.(error);
+  };
+
+  constructor(readonly client: PoolClient) {
+    client.on('error', this.onError);
+  }
+
+  query(config: QueryConfig): Promise<QueryResult> {
+    if (!this.client.pipeline) {
+      const result = this.previous.then(() => this.client.query(config));
+      this.previous = result.catch(ignore);
+      return result;
+    }
+    // Statements that are sent in one tick then share one system call.
+    const { stream } = this.client.connection;
+    if (stream.writableCorked === 0) {
+      stream.cork();
+      process.nextTick(() => stream.uncork());
+    }
+    return this.client.query(config);
+  }
+
+  release(): void {
+    if (this.released) return;
+    this.released = true;
+    if (!this.lost) this.client.off('error', this.onError);
+    this.client.release(Boolean(this.lost));
+  }
+
+  destroy(): void {
+    if (this.released) return;
+    this.lost ??= new Error('The connection was closed because Postgres did not answer in time.');
+    // `end` would wait for pipelined queries that may never be answered.
+    this.client.connection.stream.destroy();
+    this.release();
+  }
+}

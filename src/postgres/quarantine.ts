@@ -1,0 +1,64 @@
+import { createHash } from 'node:crypto';
+import type { RefusalCode } from '../request/errors.js';
+import type { Identity } from '../request/identity.js';
+import { storableText } from '../request/log.js';
+import type { Queryable } from './driver.js';
+import { select } from './select.js';
+
+export interface Refused {
+  /** Where the message came from, such as a queue and a job's id. */
+  origin: string;
+  body: Uint8Array;
+  /** If the message named a usable one. */
+  identity: Identity | undefined;
+  code: RefusalCode;
+  reason: string;
+}
+
+/** Keeps at most `maxBytes` of each message. One that is there already is left alone. */
+export async function insertQuarantined(
+  on: Queryable,
+  app: string,
+  messages: Refused[],
+  maxBytes: number,
+): Promise<void> {
+  const entries = messages.map(({ origin, body, identity, code, reason }) => ({
+    digest: createHash('sha256').update(`${origin}\n`).update(body).digest('base64url'),
+    origin: storableText(origin),
+    scope: identity?.scope,
+    id: identity?.requestId,
+    code,
+    reason: storableText(reason),
+    body: Buffer.from(body.subarray(0, maxBytes)).toString('base64'),
+    size: body.length,
+  }));
+  await select(
+    on,
+    `insert into onceward.quarantine (app, digest, origin, scope, request_id, code, reason, body, size)
+     select $1, digest, origin, scope, id, code, reason, decode(body, 'base64'), size
+     from json_to_recordset($2)
+       as sent (digest text, origin text, scope text, id text, code text, reason text, body text, size int)
+     order by digest on conflict do nothing`,
+    [app, JSON.stringify(entries)],
+  );
+}
+
+export type QuarantineReason = Pick<Refused, 'code' | 'reason'>;
+
+/** The latest reason for each identity, if there is one. */
+export async function findQuarantined(
+  on: Queryable,
+  app: string,
+  wanted: Identity[],
+): Promise<(QuarantineReason | undefined)[]> {
+  const rows = await select<QuarantineReason | { code: null }>(
+    on,
+    `select latest.* from unnest($2::text[], $3::text[]) with ordinality as wanted (scope, id, index)
+     left join lateral (
+       select code, reason from onceward.quarantine q
+       where app = $1 and q.scope = wanted.scope and request_id = wanted.id order by created_at desc limit 1
+     ) latest on true order by index`,
+    [app, wanted.map(({ scope }) => scope), wanted.map(({ requestId }) => requestId)],
+  );
+  return rows.map((row) => (row.code === null ? undefined : row));
+}

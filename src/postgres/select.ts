@@ -1,0 +1,33 @@
+import type { CustomTypesConfig, QueryConfig } from 'pg';
+import type { Queryable } from './driver.js';
+
+const BOOLEAN = 16;
+const INTEGER = 23;
+const DOUBLE = 701;
+
+// Fixed here because an app may have changed pg's parsers. Everything else, bigint included, stays text.
+const types = {
+  getTypeParser: (type: number): ((text: string) => unknown) => {
+    if (type === BOOLEAN) return (text) => text === 't';
+    return type === INTEGER || type === DOUBLE ? Number : String;
+  },
+} as CustomTypesConfig;
+
+/** Unnamed, so it works behind PgBouncer and is planned for the table's size of the moment. */
+export function statement(text: string, values: unknown[] = []): QueryConfig {
+  return { text, values, types };
+}
+
+export async function select<Row>(on: Queryable, text: string, values?: unknown[]): Promise<Row[]> {
+  return (await on.query(statement(text, values))).rows;
+}
+
+/** SQL for a time or an interval as a number of milliseconds. */
+export function asMs(expression: string): string {
+  return `floor(date_part('epoch', ${expression}) * 1000)`;
+}
+
+/** SQL for a number of milliseconds from now, on the database's clock. */
+export function inMs(expression: string): string {
+  return `(statement_timestamp() + ${expression}::float8 * interval '1 ms')`;
+}

@@ -1,0 +1,86 @@
+import type { QueryConfig, QueryResult } from 'pg';
+import type { Link, Queryable } from './driver.js';
+import {
+  Contention,
+  IDLE_TOO_LONG,
+  isDeadlockState,
+  isOutageState,
+  LOCK_NOT_AVAILABLE,
+  Outage,
+  sqlState,
+} from './faults.js';
+
+const TRANSACTION_ABORTED = '25P02';
+
+/**
+ * A connection in use. It watches every answer, so it knows what went wrong
+ * even if a handler swallowed the error or threw another in its place.
+ */
+export class Session implements Queryable {
+  private failure: unknown;
+  private inFlight = 0;
+  private abandoned = false;
+  private readonly unawaited: Promise<unknown>[] = [];
+
+  constructor(
+    readonly link: Link,
+    /** Whether a lock timeout is ours, and not one that the handler asked for. */
+    private readonly impatient = false,
+  ) {}
+
+  get busy(): boolean {
+    return this.inFlight > 0;
+  }
+
+  async query(config: QueryConfig): Promise<QueryResult> {
+    this.inFlight++;
+    try {
+      const result = await this.link.query(config);
+      // Success after a failure means that a savepoint has undone it.
+      if (config.text !== 'commit') this.failure = undefined;
+      return result;
+    } catch (error) {
+      if (sqlState(error) !== TRANSACTION_ABORTED) this.failure ??= error;
+      throw error;
+    } finally {
+      this.inFlight--;
+    }
+  }
+
+  /** Sends a statement without waiting for its answer. If it fails, so does the commit. */
+  send(config: QueryConfig): void {
+    const answer = this.query(config);
+    answer.catch(() => undefined);
+    this.unawaited.push(answer);
+  }
+
+  /** Waits for the statements that were only sent. */
+  async confirm(): Promise<void> {
+    await Promise.all(this.unawaited.splice(0));
+  }
+
+  async commit(): Promise<void> {
+    const [, { command }] = await Promise.all([this.confirm(), this.query({ text: 'commit' })]);
+    // After a failed statement, COMMIT succeeds and answers ROLLBACK.
+    if (command !== 'COMMIT') throw this.failure ?? new Error('The transaction was rolled back.');
+  }
+
+  /** Ends the connection because its user, not the server, took too long. */
+  abandon(): void {
+    this.abandoned = true;
+    this.link.destroy();
+  }
+
+  /** The error that best explains why work on this session ended with `thrown`. */
+  explain(thrown: unknown): unknown {
+    if (this.abandoned) return thrown;
+    const { lost } = this.link;
+    const state = sqlState(this.failure);
+    // The server gave up on a process that was frozen or blocked for a whole lease. That is no outage.
+    if (sqlState(lost) === IDLE_TOO_LONG) return lost;
+    if (state === IDLE_TOO_LONG) return this.failure;
+    if (lost || isOutageState(state)) return new Outage(this.failure ?? lost);
+    if (isDeadlockState(state) || (this.impatient && state === LOCK_NOT_AVAILABLE)) return new Contention(this.failure);
+    return sqlState(thrown) === TRANSACTION_ABORTED ? (this.failure ?? thrown) : thrown;
+  }
+}

@@ -1,0 +1,45 @@
+import { invalidInput, OncewardError } from './errors.js';
+import { checkKnownId, checkScope, type Identity, isName, NAME_RULE } from './identity.js';
+
+/** A command on a queue. A message holds one, or an array of them. */
+export interface Envelope {
+  request_id: string;
+  command: string;
+  input?: unknown;
+  scope?: string | null;
+  /** RFC 3339, with an offset. */
+  run_at?: string | null;
+  v?: 1 | null;
+}
+
+export interface OpenedEnvelope {
+  command: string;
+  input: unknown;
+  runAt: Date | undefined;
+}
+
+const TIMESTAMP = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)$/i;
+
+/** Read first, so that a look-up can find the refusal of an envelope that is wrong in any other way. */
+export function envelopeIdentity(value: unknown): Identity {
+  if (typeof value !== 'object' || value === null || Array.isArray(value)) {
+    throw new OncewardError('INVALID_INPUT', 'An envelope is a JSON object with request_id, command and input.');
+  }
+  const { request_id, scope } = value as Envelope;
+  return { requestId: checkKnownId(request_id), scope: checkScope(scope, false) };
+}
+
+export function openEnvelope({ v, command, input, run_at }: Envelope): OpenedEnvelope {
+  if ((v ?? 1) !== 1) throw invalidInput([{ field: 'v', message: 'is a version that this worker does not know' }]);
+  if (!isName(command)) throw invalidInput([{ field: 'command', message: `must be ${NAME_RULE}` }]);
+  if (run_at === undefined || run_at === null) return { command, input, runAt: undefined };
+  // Without an offset, the time would depend on the worker's zone.
+  const runAt = new Date(typeof run_at === 'string' && TIMESTAMP.test(run_at) ? run_at : Number.NaN);
+  return { command, input, runAt: checkTime('run_at', runAt) };
+}
+
+export function checkTime(field: string, time: Date): Date {
+  const year = time instanceof Date ? time.getUTCFullYear() : Number.NaN;
+  if (year >= 1 && year <= 9999) return time;
+  throw invalidInput([{ field, message: 'must be a valid time, such as 2030-01-05T10:00:00Z' }]);
+}

@@ -1,0 +1,41 @@
+import type { Envelope } from '../request/envelope.js';
+
+export interface Outgoing {
+  envelope: Envelope;
+  /** Envelopes with one key belong in one partition. */
+  key: string;
+  bytes: number;
+  /** Whether a worker runs hundreds of these at once. Others are packed lightly, to spread over workers. */
+  quick: boolean;
+}
+
+export interface Delivery {
+  /** Where it came from, for quarantine. The same on a redelivery. */
+  origin: string;
+  body: Uint8Array;
+}
+
+/** Resolves once every delivery is durable, and only then may they be acknowledged. If it throws, hand them back. */
+export type Receive = (deliveries: Delivery[]) => Promise<void>;
+
+export interface Consumer {
+  /** Why deliveries cannot be taken right now, if so. */
+  problem(): string | undefined;
+  close(): Promise<void>;
+}
+
+/** A queue. It may lose, repeat or delay anything: Postgres knows what is due. */
+export interface Transport {
+  /** Whether a publish is worth trying. */
+  readonly available: boolean;
+  publish(messages: Outgoing[]): Promise<void>;
+  consume(receive: Receive): Promise<Consumer>;
+  close(): Promise<void>;
+}
+
+const MAX_PACK_BYTES = 512 * 1024;
+
+/** A message's share of one job or record, where 1 fills it. */
+export function packShare({ bytes, quick }: Outgoing): number {
+  return Math.max(bytes / MAX_PACK_BYTES, quick ? 1 / 256 : 1 / 8);
+}

@@ -1,0 +1,57 @@
+import type { App } from '../app/app.js';
+import { chunks } from '../flow/batcher.js';
+import { pause } from '../flow/deadline.js';
+import { Slots } from '../flow/slots.js';
+import type { Admitter } from '../pipeline/admit.js';
+import type { Scheduler } from '../pipeline/scheduler.js';
+import { type Arrival, unpack } from '../pipeline/unpack.js';
+import { describeError, type Logger } from '../request/log.js';
+import type { Delivery } from '../transport/transport.js';
+
+const ARRIVALS_AT_ONCE = 1024;
+const RUN_LENGTH = 256;
+const RETRY_MS = 500;
+
+/** Lets deliveries in as the worker has room, and holds on to them until they are durable. */
+export class Receiver {
+  private readonly admitting = new Slots(ARRIVALS_AT_ONCE);
+  private room: Promise<void> | undefined;
+
+  constructor(
+    private readonly app: App,
+    private readonly admitter: Admitter,
+    private readonly scheduler: Scheduler,
+    private readonly stopping: AbortSignal,
+    private readonly log: Logger,
+  ) {}
+
+  readonly receive = async (deliveries: Delivery[]): Promise<void> => {
+    const arrivals = deliveries.flatMap((delivery) => unpack(this.app, delivery));
+    for (const run of chunks(arrivals, RUN_LENGTH)) await this.admit(run);
+  };
+
+  private async admit(arrivals: Arrival[]): Promise<void> {
+    for (let failures = 0; ; failures++) {
+      try {
+        return await this.admitting.hold(async () => {
+          while (this.scheduler.full && !this.stopping.aborted) await this.progress();
+          this.stopping.throwIfAborted();
+          await this.admitter.admit(arrivals);
+        }, arrivals.length);
+      } catch (error) {
+        if (this.stopping.aborted) throw error;
+        const about = { origin: arrivals[0]?.origin, error: describeError(error) };
+        if (failures === 0) this.log.warn(about, 'cannot record a delivery yet; trying again');
+        await pause(RETRY_MS);
+      }
+    }
+  }
+
+  // The bell wakes one sleeper, so all who wait for room share one sleep.
+  private progress(): Promise<void> {
+    this.room ??= this.scheduler.progress.sleep(RETRY_MS).then(() => {
+      this.room = undefined;
+    });
+    return this.room;
+  }
+}
