@@ -2,7 +2,17 @@ import { type ConnectOptions, type OpenAdapters, openAdapters } from './adapters
 import { type App, isApp } from './app/app.js';
 import type { Database } from './app/database.js';
 import { type Command, checkWhole } from './app/definition.js';
-import type { ExecuteOptions, Health, LookupOptions, Once, SubmitOptions, Worker, WorkOptions } from './app/once.js';
+import type {
+  ExecuteOptions,
+  Health,
+  LookupOptions,
+  Once,
+  ServeOptions,
+  Server,
+  SubmitOptions,
+  Worker,
+  WorkOptions,
+} from './app/once.js';
 import { within } from './flow/deadline.js';
 import type { Route } from './intake/submit.js';
 import { EXECUTE_WAIT_MS, HereAndNow } from './pipeline/execute.js';
@@ -34,6 +44,7 @@ class Connection {
   private installation: string | undefined;
   private checking: Promise<string> | undefined;
   private worker: Promise<Worker> | undefined;
+  private readonly servers = new Set<Promise<Server>>();
   private closing: Promise<void> | undefined;
   private calls = 0;
   private onIdle: (() => void) | undefined;
@@ -79,6 +90,20 @@ class Connection {
       const worker = await starting;
       return { health: worker.health, stop: () => worker.stop().then(forget) };
     });
+
+  readonly serve = async (options: ServeOptions = {}): Promise<Server> => {
+    if (this.closing) throw new OncewardError('UNAVAILABLE', 'This connection is closed.');
+    const { host = settings.host(), port = settings.port(), apiKeys = settings.apiKeys() } = options;
+    const chosen = { host, port, apiKeys, drainMs: settings.drainMs(), logger: this.adapters.log };
+    const starting = import('./http/api.js').then(({ serveApi }) =>
+      serveApi(this.app, this as unknown as Once, chosen),
+    );
+    this.servers.add(starting);
+    const forget = (): void => void this.servers.delete(starting);
+    starting.catch(forget);
+    const server = await starting;
+    return { url: server.url, close: () => server.close().finally(forget) };
+  };
 
   readonly health = async (): Promise<Health> => {
     try {
@@ -138,6 +163,7 @@ class Connection {
     const { scheduler, waiters, publisher } = this.pipeline;
     const bounded = (step: Promise<unknown>): Promise<unknown> =>
       within(CLOSE_STEP_MS, 'Closing', step).catch(() => undefined);
+    await Promise.allSettled([...this.servers].map(async (server) => (await server).close()));
     const worker = await this.worker?.catch(() => undefined);
     await (worker ? worker.stop() : bounded(scheduler.drain(CLOSE_STEP_MS / 2)));
     waiters.cancel();

@@ -1,0 +1,85 @@
+import { hash, randomUUID } from 'node:crypto';
+import type { FastifyInstance, FastifyRequest } from 'fastify';
+import type { App } from '../app/app.js';
+import type { Authenticate, Caller } from '../app/serving.js';
+import { OncewardError, SetupError } from '../request/errors.js';
+import { checkScope } from '../request/identity.js';
+import { isLocalCaller } from './loopback.js';
+
+declare module 'fastify' {
+  interface FastifyRequest {
+    /** The commands that the caller is limited to, if it is. */
+    oncewardCommands: readonly string[] | undefined;
+  }
+}
+
+export interface ApiKey {
+  scope: string;
+  key: string;
+}
+
+const BEARER = /^Bearer +(\S+)$/i;
+const LOCAL_CALLER: Caller = { scope: '' };
+const NO_CREDENTIALS = 'The credentials are missing or unknown. Send "Authorization: Bearer KEY".';
+const NOT_LOCAL =
+  'This server has no API keys, so it answers only at localhost, and not to pages of other sites. ' +
+  'Set ONCEWARD_API_KEYS to call it in any other way.';
+
+export function isKeyless(app: App, apiKeys: readonly ApiKey[]): boolean {
+  return apiKeys.length === 0 && !app.authenticate;
+}
+
+function keyRing(app: App, apiKeys: readonly ApiKey[]): (authorization?: string) => Caller | undefined {
+  // Only salted digests are compared, so the time taken says nothing of how close a key came.
+  const salt = randomUUID();
+  const digest = (key: string): string => hash('sha256', salt + key, 'base64');
+  const callers = new Map<string, Caller>();
+  for (const [index, { scope, key }] of apiKeys.entries()) {
+    const entry = `API key ${index + 1}`;
+    if (typeof key !== 'string' || !/^[!-~]+$/.test(key)) {
+      throw new SetupError(`${entry} must be ASCII text without spaces, to fit in a header.`);
+    }
+    if (callers.has(digest(key))) throw new SetupError(`${entry} repeats another. Give each scope its own.`);
+    try {
+      callers.set(digest(key), { scope: checkScope(scope, app.requireScope) });
+    } catch (error) {
+      throw new SetupError(`The scope of ${entry} ${(error as OncewardError).fields[0]?.message}.`);
+    }
+  }
+  return (authorization = '') => {
+    const key = BEARER.exec(authorization)?.[1];
+    return key === undefined ? undefined : callers.get(digest(key));
+  };
+}
+
+async function askApp(authenticate: Authenticate, request: FastifyRequest): Promise<Caller | undefined> {
+  const caller = await authenticate(request);
+  if (!caller) return undefined;
+  // A missing scope would otherwise put every such caller into the empty one, together.
+  if (typeof caller.scope !== 'string' || !Array.isArray(caller.commands ?? [])) {
+    throw new TypeError('authenticate must return { scope: string, commands?: string[] } or null.');
+  }
+  return caller;
+}
+
+/** Gives each request its scope, or refuses it, before the body is read. API keys go before `authenticate`. */
+export function identifyCallers(http: FastifyInstance, app: App, apiKeys: readonly ApiKey[]): void {
+  const byKey = keyRing(app, apiKeys);
+  const keyless = isKeyless(app, apiKeys);
+  const { authenticate } = app;
+  http.decorateRequest('scope', '');
+  http.decorateRequest('oncewardCommands', undefined);
+  http.addHook('onRequest', (request, _reply, done) => {
+    const admit = (caller: Caller | undefined): void => {
+      request.scope = caller?.scope ?? '';
+      request.oncewardCommands = caller?.commands;
+      done(caller ? undefined : new OncewardError('UNAUTHENTICATED', keyless ? NOT_LOCAL : NO_CREDENTIALS));
+    };
+    if (request.routeOptions.config.auth === false) return done();
+    if (keyless) return admit(isLocalCaller(request.headers) ? LOCAL_CALLER : undefined);
+    const caller = byKey(request.headers.authorization);
+    if (caller || !authenticate) return admit(caller);
+    // `done` takes a falsy value for success, and anything can be thrown.
+    askApp(authenticate, request).then(admit, (error) => done(error || new Error('authenticate threw no reason.')));
+  });
+}

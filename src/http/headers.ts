@@ -1,0 +1,38 @@
+import type { IncomingMessage } from 'node:http';
+import { invalidInput, OncewardError } from '../request/errors.js';
+
+const PRINTABLE_ASCII = /^[ -~]+$/;
+// A string as RFC 8941 writes it.
+const QUOTED = /^"((?:[^"\\]|\\["\\])*)"$/;
+const WAIT_PREFERENCE = /(?:^|,)\s*wait\s*(?:=([^,;]*)|(?=[,;]|$))/i;
+const SECONDS = /^\s*("?)(\d+(?:\.\d+)?)\1\s*$/;
+export const MAX_WAIT_SECONDS = 60;
+
+function invalidKey(fault: string): OncewardError {
+  return new OncewardError('IDEMPOTENCY_KEY_INVALID', `The Idempotency-Key header ${fault}.`);
+}
+
+/** The `request_id` that the Idempotency-Key header names, bare or quoted. */
+export function idempotencyKey(message: IncomingMessage): string {
+  const value = message.headers['idempotency-key'] as string | undefined;
+  if (!value) {
+    throw new OncewardError('IDEMPOTENCY_KEY_MISSING', 'Send an Idempotency-Key header: one value for each intent.');
+  }
+  // Node joins repeated headers with a comma.
+  if (value.includes(',') && message.headersDistinct['idempotency-key']?.length !== 1) throw invalidKey('is repeated');
+  // Clients disagree on how to encode anything else, so one id could arrive as two.
+  if (!PRINTABLE_ASCII.test(value)) throw invalidKey('must be printable ASCII');
+  if (!value.startsWith('"')) return value;
+  const quoted = QUOTED.exec(value)?.[1];
+  if (quoted === undefined) throw invalidKey('starts with a quote but is not one quoted string');
+  return quoted.replace(/\\(.)/g, '$1');
+}
+
+/** The milliseconds that `Prefer: wait=N` asks for, or 0. Other preferences are ignored. */
+export function preferredWait({ headers }: IncomingMessage): number {
+  const preference = headers.prefer && WAIT_PREFERENCE.exec(String(headers.prefer));
+  if (!preference) return 0;
+  const seconds = Number(SECONDS.exec(preference[1] ?? '')?.[2]);
+  if (seconds <= MAX_WAIT_SECONDS) return Math.round(seconds * 1000);
+  throw invalidInput([{ field: 'Prefer', message: `wait must be a number of seconds from 0 to ${MAX_WAIT_SECONDS}` }]);
+}

@@ -1,0 +1,59 @@
+import type { StandardJSONSchemaV1 } from '@standard-schema/spec';
+import type { Command } from '../app/definition.js';
+import { PROBLEM_STATUS } from './problem.js';
+
+export function schemaRef(name: string): { $ref: string } {
+  return { $ref: `#/components/schemas/${name}` };
+}
+
+export function inputName(command: Command): string {
+  return `input.${command.name}`;
+}
+
+/** The command's input as JSON Schema, fit to stand among the components. */
+export function inputSchema(command: Command): object {
+  const { jsonSchema } = command.input['~standard'] as Partial<StandardJSONSchemaV1.Props>;
+  const undescribed = { description: 'This input is validated, but its schema has no JSON Schema form.' };
+  if (!jsonSchema) return undescribed;
+  let converted: Record<string, unknown>;
+  try {
+    // With this option zod leaves one field open, where it would give up on the whole input.
+    converted = jsonSchema.input({ target: 'draft-2020-12', libraryOptions: { unrepresentable: 'any' } });
+  } catch {
+    return undescribed;
+  }
+  // References start from the schema's own root, which now lies inside the document.
+  const root = schemaRef(inputName(command)).$ref;
+  return JSON.parse(JSON.stringify({ ...converted, $schema: undefined, $id: undefined }), (key, value) =>
+    key === '$ref' && typeof value === 'string' ? value.replace(/^#(?=\/|$)/, root) : value,
+  );
+}
+
+function object(required: Record<string, object>, optional: Record<string, object> = {}): object {
+  return { type: 'object', required: Object.keys(required), properties: { ...required, ...optional } };
+}
+
+const text = { type: 'string' };
+
+export const SHARED_SCHEMAS = {
+  Request: object({
+    request_id: text,
+    command: text,
+    status: { type: 'string', enum: ['queued', 'running', 'parked', 'succeeded', 'rejected', 'cancelled'] },
+    final: { type: 'boolean' },
+    result: { description: 'What the command returned; null until it has succeeded.' },
+    error: { oneOf: [object({ code: text, message: text, details: {} }), { type: 'null' }] },
+    reason: { type: ['string', 'null'], enum: ['exhausted', 'in_doubt', 'unhandled', null] },
+    attempts: { type: 'integer' },
+    created_at: { type: 'string', format: 'date-time' },
+    finished_at: { type: ['string', 'null'], format: 'date-time' },
+  }),
+  Problem: object(
+    { title: text, status: { type: 'integer' }, code: { ...text, enum: Object.keys(PROBLEM_STATUS) }, detail: text },
+    {
+      fields: { type: 'array', items: object({ field: text, message: text }) },
+      quarantined: { type: 'boolean', description: 'The refusal was given earlier, to a message from a queue.' },
+      request: schemaRef('Request'),
+    },
+  ),
+};

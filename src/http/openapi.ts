@@ -1,0 +1,104 @@
+import type { App } from '../app/app.js';
+import type { Command } from '../app/definition.js';
+import { MAX_WAIT_SECONDS } from './headers.js';
+import { inputName, inputSchema, SHARED_SCHEMAS, schemaRef } from './openapi-schemas.js';
+import { commandPath } from './paths.js';
+import { PROBLEM_TYPE } from './problem.js';
+
+const ID = { type: 'string', minLength: 1, maxLength: 255 };
+const KEY = {
+  name: 'Idempotency-Key',
+  in: 'header',
+  required: true,
+  description: 'The request_id: the same for every try of one intent. Printable ASCII, bare or quoted.',
+  schema: ID,
+};
+const PREFER = {
+  name: 'Prefer',
+  in: 'header',
+  description: `wait=N waits up to N seconds, ${MAX_WAIT_SECONDS} at most, for the request to be final or parked.`,
+  schema: { type: 'string', examples: ['wait=10'] },
+};
+const REPLAYED = {
+  'Idempotent-Replayed': { description: 'Present if the id was known.', schema: { type: 'string', const: 'true' } },
+};
+const LOCATION = { Location: { description: 'Where to look the request up.', schema: { type: 'string' } } };
+
+function record(description: string, headers?: object): object {
+  return { description, headers, content: { 'application/json': { schema: schemaRef('Request') } } };
+}
+
+function problem(description: string, headers?: object): object {
+  return { description, headers, content: { [PROBLEM_TYPE]: { schema: schemaRef('Problem') } } };
+}
+
+const REFUSALS = {
+  400: problem('The id, the input or a header is not valid.'),
+  401: problem('The credentials are missing or unknown.'),
+  410: problem('The request is known, but its result is no longer kept.'),
+  503: problem('The database is unavailable. It is safe to send the same again.', {
+    'Retry-After': { schema: { type: 'integer' } },
+  }),
+  default: problem('Any other fault.'),
+};
+
+function send(command: Command): object {
+  return {
+    operationId: command.name,
+    summary: `Send ${command.name}`,
+    description: command.description,
+    tags: ['commands'],
+    parameters: [KEY, PREFER],
+    requestBody: { required: true, content: { 'application/json': { schema: schemaRef(inputName(command)) } } },
+    responses: {
+      ...REFUSALS,
+      200: record('The command succeeded.', REPLAYED),
+      202: record('The request is stored and not final yet.', { ...REPLAYED, ...LOCATION }),
+      404: problem('The command is not open to this caller.'),
+      413: problem('The input is too large.'),
+      422: problem('The request was rejected or cancelled, or its id belongs to another request.', REPLAYED),
+    },
+  };
+}
+
+// No command's name starts with an underscore, so these operation ids cannot clash with one.
+function lookup(operationId: `_${string}`, place: 'path' | 'query'): object {
+  return {
+    operationId,
+    summary: 'Ask what became of a request',
+    tags: ['requests'],
+    parameters: [{ name: 'request_id', in: place, required: true, schema: ID }, PREFER],
+    responses: {
+      ...REFUSALS,
+      200: record('The request, whatever its status.'),
+      404: problem('No such request is known in this scope.'),
+    },
+  };
+}
+
+function probe(operationId: `_${string}`, summary: string, responses: object): object {
+  return { operationId, summary, tags: ['health'], security: [], responses };
+}
+
+/** The OpenAPI 3.1 description of the exposed commands and the routes that every app has. */
+export function describeApi({ name, expose }: App, { secured }: { secured: boolean }): object {
+  const inputs = Object.fromEntries(expose.map((command) => [inputName(command), inputSchema(command)]));
+  return {
+    openapi: '3.1.0',
+    info: { title: name, version: '1' },
+    security: secured ? [{ bearer: [] }] : [],
+    paths: {
+      ...Object.fromEntries(expose.map((command) => [commandPath(command.name), { post: send(command) }])),
+      '/v1/requests/{request_id}': { get: lookup('_lookup', 'path') },
+      '/v1/requests': { get: lookup('_lookupByQuery', 'query') },
+      '/healthz': { get: probe('_liveness', 'Liveness', { 200: { description: 'The process answers.' } }) },
+      '/readyz': {
+        get: probe('_readiness', 'Readiness', { 200: { description: 'Ready.' }, 503: problem('Not ready.') }),
+      },
+    },
+    components: {
+      schemas: { ...SHARED_SCHEMAS, ...inputs },
+      securitySchemes: { bearer: { type: 'http', scheme: 'bearer' } },
+    },
+  };
+}
