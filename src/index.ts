@@ -4,6 +4,7 @@ export type { HandlerCommand } from './app/command.js';
 export { defineCommand, type HandlerContext, type TransactionContext } from './app/command.js';
 export type { Database, Register, Transaction } from './app/database.js';
 export type { Command, InputOf, ResultOf, RetryPolicy } from './app/definition.js';
+export type { Example } from './app/examples.js';
 export { type ApplyResult, defineMachine, type Machine } from './app/machine.js';
 export type {
   ExecuteOptions,

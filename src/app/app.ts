@@ -1,6 +1,7 @@
 import { brand, hasBrand } from '../request/brand.js';
 import { SetupError } from '../request/errors.js';
 import { type Command, checkName, checkWhole } from './definition.js';
+import type { Example } from './examples.js';
 import type { Authenticate, Routes } from './serving.js';
 
 export interface Limits {
@@ -26,12 +27,15 @@ export interface AppOptions<Exposed extends Command> {
   cacheMs?: number;
   authenticate?: Authenticate;
   routes?: Routes;
+  /** A first tour of the API, which `onceward dev` prints as curl lines. */
+  examples?: readonly Example<NoInfer<Exposed>>[];
 }
 
 export interface App<Exposed extends Command = Command>
   extends Pick<AppOptions<Exposed>, 'name' | 'migrations' | 'drizzle' | 'authenticate' | 'routes'> {
   readonly commands: ReadonlyMap<string, Command>;
   readonly expose: readonly Exposed[];
+  readonly examples: readonly Example[];
   readonly requireScope: boolean;
   readonly limits: Limits;
   readonly cacheMs: number;
@@ -50,10 +54,17 @@ export function defineApp<Exposed extends Command = never>(options: AppOptions<E
       throw new SetupError(`App ${name} exposes ${command.name}. Add it to "commands" too.`);
     }
   }
+  const examples: readonly Example[] = options.examples ?? [];
+  for (const example of examples) {
+    if ('send' in example && !expose.some((command) => command === example.send)) {
+      throw new SetupError(`An example of app ${name} sends ${example.send.name}. Add it to "expose".`);
+    }
+  }
   const app: App<Exposed> = {
     ...options,
     commands,
     expose,
+    examples,
     requireScope: options.requireScope ?? false,
     limits: {
       inputBytes: checkWhole('limits.inputBytes', limits?.inputBytes ?? 256 * 1024),
