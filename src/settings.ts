@@ -32,6 +32,12 @@ function keys(name: string, owner: string): [owner: string, key: string][] {
   });
 }
 
+function oneOf(name: string, choices: string[]): string | undefined {
+  const value = text(name)?.toLowerCase();
+  if (value === undefined || choices.includes(value)) return value;
+  throw new SetupError(`${name} must be one of ${choices.join(', ')}.`);
+}
+
 export const MIN_LEASE_MS = 200;
 
 export const settings = {
@@ -43,6 +49,8 @@ export const settings = {
   queue: (): string | undefined => text('ONCEWARD_QUEUE'),
   leaseMs: (): number => whole('ONCEWARD_LEASE_MS', MIN_LEASE_MS) ?? 15_000,
   drainMs: (): number => whole('ONCEWARD_DRAIN_MS', 0) ?? 10_000,
+  logLevel: (): string => oneOf('LOG_LEVEL', ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent']) ?? 'info',
+  logFormat: (): string | undefined => oneOf('LOG_FORMAT', ['json', 'text']),
   host: (): string => text('HOST') ?? '127.0.0.1',
   port: (): number => whole('PORT', 0, 65_535) ?? 3000,
   adminPort: (): number | undefined => whole('ONCEWARD_ADMIN_PORT', 0, 65_535),

@@ -1,0 +1,64 @@
+#!/usr/bin/env node
+import { Command } from 'commander';
+import { SetupError } from '../request/errors.js';
+import { describeError, stackFrames } from '../request/log.js';
+import { version } from './package.js';
+
+const APP = 'a TypeScript or JavaScript module whose default export is the app';
+const SETTINGS = `
+Settings, from the environment:
+  DATABASE_URL         Postgres. Only dev runs without it, on PGlite
+  ONCEWARD_DATA_DIR    where PGlite keeps its data (default: .onceward)
+  ONCEWARD_POOL_SIZE   the most Postgres connections of this process
+  REDIS_URL            Redis, for the queue, locks and cache (default: none)
+  ONCEWARD_TRANSPORT   the queue (default: bullmq, if REDIS_URL is set)
+  ONCEWARD_QUEUE       the queue's name (default: onceward-<app>)
+  HOST, PORT           where to listen (default: 127.0.0.1, 3000)
+  ONCEWARD_API_KEYS    scope:key,scope:key (default: none, so loopback only)
+  ONCEWARD_ADMIN_PORT  /healthz and /readyz (default: off; PORT + 1 in dev)
+  ONCEWARD_LEASE_MS    how soon a crashed worker's work moves (default: 15000)
+  ONCEWARD_DRAIN_MS    how long SIGTERM waits for running work (default: 10000)
+  LOG_FORMAT           json or text (default: json; text in dev)
+  LOG_LEVEL            debug, info, warn, error or silent (default: info)`;
+
+// Loaded late, so that --help needs neither the database drivers nor their start-up time.
+const commands = (): Promise<typeof import('./commands.js')> => import('./commands.js');
+
+const program = new Command('onceward')
+  .description('Makes a queued command take effect once, and tells you what became of it.')
+  .version(version)
+  .showHelpAfterError('Run onceward --help for the commands and settings.')
+  .addHelpText('afterAll', SETTINGS);
+program
+  .command('dev')
+  .description('migrate, then run the API and a worker in one process')
+  .argument('[APP]', `${APP} (default: the orders example, in a checkout of Onceward)`)
+  .action(async (path?: string) => (await commands()).dev(path));
+program
+  .command('serve')
+  .description('run the HTTP API')
+  .argument('<APP>', APP)
+  .action(async (path: string) => (await commands()).serve(path));
+program
+  .command('work')
+  .description('run a worker')
+  .argument('<APP>', APP)
+  .action(async (path: string) => (await commands()).work(path));
+program
+  .command('migrate')
+  .description("bring Onceward's schema and the app's own up to date")
+  .argument('<APP>', APP)
+  .action(async (path: string) => (await commands()).migrate(path));
+
+function explain(error: unknown): string {
+  if (error instanceof SetupError) return error.message.replace(/\s*\n\s*/g, ' ');
+  return `${describeError(error)}\n${stackFrames(error) ?? ''}`.trim();
+}
+
+// The app's module may hold timers or connections of its own, so the process is ended outright.
+try {
+  await program.parseAsync();
+  process.exit(0);
+} catch (error) {
+  process.stderr.write(`onceward: ${explain(error)}\n`, () => process.exit(1));
+}
