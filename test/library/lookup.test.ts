@@ -1,0 +1,62 @@
+import { Redis } from 'ioredis';
+import { expect, test, until } from '../support/index.js';
+import { debit, openBank } from './bank.js';
+
+const input = { walletId: 'w', amount: 1 };
+
+test('the cache fills on a look-up, answers without Postgres and still catches a reused id', async ({ world }) => {
+  const proxy = await world.proxy(world.databaseUrl);
+  const { once } = await openBank(world, [], { database: proxy.url }, { cacheMs: 50_000 });
+  const redis = new Redis(world.redisUrl);
+  world.onClose(() => redis.disconnect());
+  await once.execute(debit, input, { requestId: 'r' });
+  expect(await redis.keys('*:result:*')).toEqual([]);
+
+  const first = await once.lookup('r');
+  const key = await until(async () => (await redis.keys('*:result:*'))[0]);
+  expect(await redis.pttl(key)).toSatisfy((ttl: number) => ttl > 0 && ttl <= 50_000);
+  await expect(once.submit(debit, { ...input, amount: 2 }, { requestId: 'r' })).rejects.toMatchObject({
+    code: 'IDEMPOTENCY_KEY_REUSED',
+  });
+  proxy.refuse();
+  expect(await once.lookup('r')).toEqual(first);
+  expect(await once.submit(debit, input, { requestId: 'r' })).toEqual({ ...first, replayed: true });
+  await expect(once.lookup('other')).rejects.toMatchObject({ code: 'UNAVAILABLE' });
+});
+
+test("a cached record is not another database's answer", async ({ world }) => {
+  const before = await openBank(world, []);
+  await before.once.execute(debit, input, { requestId: 'r' });
+  await before.once.lookup('r');
+  await before.once.close();
+  await world.sql('drop schema onceward cascade');
+  expect(await (await openBank(world, [])).once.lookup('r')).toBeUndefined();
+});
+
+test('a waiter is told by Redis, or by Postgres where there is none', async ({ world }) => {
+  const subscriber = new Redis(world.redisUrl);
+  world.onClose(() => subscriber.disconnect());
+  const listening = {
+    redis: async () => ((await subscriber.pubsub('CHANNELS')) as string[]).length,
+    postgres: () => world.count(`pg_stat_activity where datname = current_database() and query like 'listen %'`),
+  };
+  for (const [requestId, options] of [
+    ['redis', {}],
+    ['postgres', { redis: null }],
+  ] as const) {
+    const [asker, runner] = [await openBank(world, [], options), await openBank(world, [], options)];
+    const answer = asker.once.lookup(requestId, { waitMs: 60_000 });
+    await until(listening[requestId]);
+    await runner.once.execute(debit, input, { requestId });
+    expect(await answer).toMatchObject({ status: 'succeeded' });
+  }
+});
+
+test('a wait ends with its signal, or when the connection closes', async ({ world }) => {
+  const { once } = await openBank(world, []);
+  const signal = AbortSignal.timeout(50);
+  expect(await once.submit(debit, input, { requestId: 'r', waitMs: 60_000, signal })).toMatchObject({ final: false });
+  const waiting = once.lookup('r', { waitMs: 60_000 });
+  await once.close();
+  expect(await waiting).toMatchObject({ status: 'queued' });
+});

@@ -1,0 +1,41 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { connect, defineApp } from 'onceward';
+import { expect, test } from '../support/index.js';
+
+function drizzleFolder(parent: string, table: string, when: number) {
+  const folder = join(parent, table);
+  mkdirSync(join(folder, 'meta'), { recursive: true });
+  writeFileSync(join(folder, 'meta/_journal.json'), JSON.stringify({ entries: [{ when, tag: 'first' }] }));
+  writeFileSync(
+    join(folder, 'first.sql'),
+    `create table ${table} ();--> statement-breakpoint\ninsert into ${table} default values`,
+  );
+  return folder;
+}
+
+test("many starts at once apply each migration once, the app's too", async ({ world }) => {
+  const app = defineApp({ name: 'young', migrations: drizzleFolder(world.folder, 'young', 2) });
+  await Promise.all(Array.from({ length: 6 }, () => world.connect(app, { redis: null })));
+  await world.connect(defineApp({ name: 'old', migrations: drizzleFolder(world.folder, 'old', 1) }));
+  const counts = ['young', 'old', 'onceward.installation'].map((table) => world.count(table));
+  expect(await Promise.all(counts)).toEqual([1, 1, 1]);
+});
+
+test('code runs on a newer schema, unless that names newer code as the oldest', async ({ world }) => {
+  const app = defineApp({ name: 'app' });
+  await world.connect(app);
+  await world.sql(`insert into onceward.migrations values (900, 'additive', 1)`);
+  expect(await (await world.connect(app)).health()).toEqual({ ready: true, problems: [] });
+  await world.sql(`insert into onceward.migrations values (901, 'breaking', 900)`);
+  await expect(world.connect(app)).rejects.toThrow(/needs code for schema 900.*Upgrade/);
+});
+
+test('an unmigrated database is named as the problem until it is migrated', async ({ world }) => {
+  const once = await connect(defineApp({ name: 'app' }), { database: world.databaseUrl, redis: null });
+  world.onClose(() => once.close());
+  await expect(once.work()).rejects.toThrow('onceward migrate');
+  expect(await once.health()).toMatchObject({ ready: false });
+  await once.migrate();
+  expect(await once.health()).toMatchObject({ ready: true });
+});
