@@ -26,6 +26,7 @@ create table onceward.pending (
   -- A hash of the entity, or of the request if it has none. Also the key of the line's advisory lock.
   line bigint not null,
   -- Its turn in the line; null while it stands aside (delayed, deferred or parked and skipped).
+  -- A workflow that has begun is at 0, so nothing gets ahead of it, and pending_line allows only one.
   place bigint,
   created_at timestamptz not null default now(),
   -- When it may run. While it is running, when the lease ends.
@@ -37,6 +38,8 @@ create table onceward.pending (
   attempts integer not null default 0,
   -- Claims in a row that expired because their worker died.
   crashes integer not null default 0,
+  -- How many of its steps an operator has told to give up.
+  abandons integer not null default 0,
   -- False if it was recorded by a worker that lacked the command, and so could not name the entity.
   entity_known boolean not null,
   status text not null default 'queued' check (status in ('queued', 'running', 'parked')),
@@ -87,6 +90,10 @@ create table onceward.quarantine (
   body bytea not null,
   -- Larger than the body if that was cut.
   size integer not null,
+  state text not null default 'waiting' check (state in ('waiting', 'admitted', 'discarded')),
+  closed_at timestamptz,
+  actor text,
+  note text,
   unique (app, digest)
 );
 create index quarantine_request on onceward.quarantine (app, scope, request_id) where request_id is not null;

@@ -1,4 +1,5 @@
 import { type ConnectOptions, type OpenAdapters, openAdapters } from './adapters.js';
+import type { Admin } from './app/admin.js';
 import { type App, isApp } from './app/app.js';
 import type { Database } from './app/database.js';
 import { type Command, checkWhole } from './app/definition.js';
@@ -26,6 +27,7 @@ import { checkKnownId, checkScope } from './request/identity.js';
 import { describeError } from './request/log.js';
 import type { Receipt, RequestRecord } from './request/record.js';
 import { settings } from './settings.js';
+import { createAdmin, type Gate } from './worker/admin.js';
 import { startWorker } from './worker/worker.js';
 
 const HEALTH_DEADLINE_MS = 2000;
@@ -40,6 +42,7 @@ export async function connect(app: App, options: ConnectOptions = {}): Promise<O
 
 class Connection {
   readonly db: Database;
+  readonly admin: Admin;
   private readonly pipeline: Pipeline;
   private installation: string | undefined;
   private checking: Promise<string> | undefined;
@@ -55,6 +58,7 @@ class Connection {
   ) {
     this.pipeline = assemble(app, adapters);
     this.db = this.pipeline.access.db;
+    this.admin = createAdmin(this.pipeline, this.gate);
   }
 
   readonly migrate = (): Promise<void> => this.call(() => migrate(this.adapters.postgres, this.app.migrations));
@@ -72,7 +76,7 @@ class Connection {
     const command = typeof given[0] === 'object' ? (given.shift() as Command | null) : undefined;
     const [requestId, options = {}] = given as [unknown, LookupOptions?];
     const identity = { requestId: checkKnownId(requestId), scope: checkScope(options.scope, this.app.requireScope) };
-    const record = await this.call(async () => this.pipeline.lookup.get(identity, await this.ready(), options));
+    const record = await this.gate((installation) => this.pipeline.lookup.get(identity, installation, options));
     return command && record?.command !== command.name ? undefined : record;
   };
 
@@ -128,10 +132,13 @@ class Connection {
   ): Promise<Receipt> {
     const { submitter } = this.pipeline;
     const submission = submitter.check(command, input, options);
-    const outer = options.tx && connectionOf(options.tx);
-    const work = async (): Promise<Receipt> => submitter.submit(submission, await this.ready(outer), options, route);
-    return this.call(work, outer !== undefined);
+    return this.gate((installation) => submitter.submit(submission, installation, options, route), options.tx);
   }
+
+  private readonly gate: Gate = async (work, tx) => {
+    const outer = tx && connectionOf(tx);
+    return this.call(() => this.ready(outer).then(work), outer !== undefined);
+  };
 
   /** Checks the schema on first use, not in `connect`, which comes before `migrate`. Gives the database's id. */
   private async ready(outer?: Queryable): Promise<string> {

@@ -1,4 +1,16 @@
 export type { ConnectOptions } from './adapters.js';
+export type {
+  Admin,
+  History,
+  HistoryEntry,
+  ListedRequest,
+  ListFilter,
+  Page,
+  QuarantineEntry,
+  Resolution,
+  ResolveOptions,
+  StepRecord,
+} from './app/admin.js';
 export { type App, type AppOptions, defineApp } from './app/app.js';
 export type { HandlerCommand } from './app/command.js';
 export { defineCommand, type HandlerContext, type TransactionContext } from './app/command.js';
@@ -17,10 +29,20 @@ export type {
   Worker,
   WorkOptions,
 } from './app/once.js';
-export { defer, isRejection, type Rejection, reject } from './app/outcomes.js';
+export { defer, isRejection, notSent, type Rejection, reject } from './app/outcomes.js';
 export type { Authenticate, Caller, Routes } from './app/serving.js';
 export type { TransitionCommand } from './app/transition.js';
 export { defineTransition } from './app/transition.js';
+export {
+  type CallOptions,
+  defineWorkflow,
+  type Finding,
+  type ReconcileContext,
+  type SendContext,
+  type Steps,
+  type WorkflowCommand,
+  type WorkflowContext,
+} from './app/workflow.js';
 export { connect } from './connect.js';
 export type { Envelope } from './request/envelope.js';
 export { OncewardError, type RefusalCode, SetupError } from './request/errors.js';

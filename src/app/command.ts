@@ -1,5 +1,6 @@
 import type { ClientBase } from 'pg';
 import type { Stored } from '../request/json.js';
+import type { Resolution, ResolveOptions } from './admin.js';
 import type { Transaction } from './database.js';
 import { type Command, type CommonOptions, commonParts, type InputOf, type Parsed, type Schema } from './definition.js';
 
@@ -15,6 +16,8 @@ export interface TransactionContext {
     input: InputOf<Child>,
     options?: { runAt?: Date },
   ): Promise<{ requestId: string }>;
+  /** As `admin.resolve`, in this transaction. The scope is this request's own by default. */
+  resolve(requestId: string, options: ResolveOptions): Promise<Resolution>;
 }
 
 export interface RunContext<Input> {

@@ -1,5 +1,6 @@
 import type { ClientBase } from 'pg';
 import type { Receipt, RequestRecord } from '../request/record.js';
+import type { Admin } from './admin.js';
 import type { Database } from './database.js';
 import type { Command, InputOf, ResultOf } from './definition.js';
 
@@ -62,6 +63,7 @@ export interface Server {
 export interface Once {
   /** drizzle on the same pool, for the app's own reads. */
   readonly db: Database;
+  readonly admin: Admin;
   /** Brings Onceward's schema, and then the app's own, up to date. Safe in many processes at once. */
   migrate(): Promise<void>;
   /** Records a request and queues it. A duplicate gets the first one's record. */

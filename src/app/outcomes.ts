@@ -35,3 +35,12 @@ export function isRejection(value: unknown): value is Rejection {
 export function isDeferral(value: unknown): value is Deferral {
   return hasBrand(value, 'deferral');
 }
+
+/** Throw this from `send` when this try certainly did nothing, such as after a refused connection. It is retried. */
+export function notSent(cause?: unknown): Error {
+  return brand(Object.assign(new Error('The call was not sent', { cause }), { name: 'NotSent' }), 'not-sent');
+}
+
+export function isNotSent(value: unknown): boolean {
+  return hasBrand(value, 'not-sent');
+}

@@ -76,6 +76,19 @@ function lookup(operationId: `_${string}`, place: 'path' | 'query'): object {
   };
 }
 
+const CANCEL = {
+  operationId: '_cancel',
+  summary: 'Withdraw a request that has had no effect',
+  tags: ['requests'],
+  parameters: [{ name: 'request_id', in: 'path', required: true, schema: ID }],
+  responses: {
+    ...REFUSALS,
+    200: record('The request is cancelled.'),
+    404: problem('No such request is known in this scope.'),
+    409: problem('It has begun or is final, or is not one that this caller may send.'),
+  },
+};
+
 function probe(operationId: `_${string}`, summary: string, responses: object): object {
   return { operationId, summary, tags: ['health'], security: [], responses };
 }
@@ -90,6 +103,7 @@ export function describeApi({ name, expose }: App, { secured }: { secured: boole
     paths: {
       ...Object.fromEntries(expose.map((command) => [commandPath(command.name), { post: send(command) }])),
       '/v1/requests/{request_id}': { get: lookup('_lookup', 'path') },
+      '/v1/requests/{request_id}/cancel': { post: CANCEL },
       '/v1/requests': { get: lookup('_lookupByQuery', 'query') },
       '/healthz': { get: probe('_liveness', 'Liveness', { 200: { description: 'The process answers.' } }) },
       '/readyz': {

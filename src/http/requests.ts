@@ -1,8 +1,8 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest, onRequestHookHandler } from 'fastify';
 import type { App } from '../app/app.js';
 import type { Once } from '../app/once.js';
-import { OncewardError } from '../request/errors.js';
-import { checkKnownId } from '../request/identity.js';
+import { notFound, OncewardError } from '../request/errors.js';
+import { checkKnownId, isChildId } from '../request/identity.js';
 import { type Receipt, toWire } from '../request/record.js';
 import { idempotencyKey, preferredWait } from './headers.js';
 import { commandPath, requestPath } from './paths.js';
@@ -39,9 +39,11 @@ function answer(reply: FastifyReply, receipt: Receipt): FastifyReply {
   }
 }
 
-/** Sending a command, and asking what became of it. */
+/** Sending a command, asking what became of it, and withdrawing it. */
 export function requestRoutes(http: FastifyInstance, app: App, once: Once, waits: Waits): void {
   const exposed = new Set(app.expose.map(({ name }) => name));
+  const maySend = (request: FastifyRequest, command: string): boolean =>
+    exposed.has(command) && request.oncewardCommands?.includes(command) !== false;
   http.decorateRequest('oncewardId', '');
 
   http.post<{ Params: { name: string } }>(
@@ -49,7 +51,7 @@ export function requestRoutes(http: FastifyInstance, app: App, once: Once, waits
     { onRequest: ignoreContentType },
     async (request, reply) => {
       const { params, scope, raw, body = null } = request;
-      if (!exposed.has(params.name) || request.oncewardCommands?.includes(params.name) === false) {
+      if (!maySend(request, params.name)) {
         throw new OncewardError('UNKNOWN_COMMAND', 'No command of this name is open to you. See /openapi.json.');
       }
       const requestId = idempotencyKey(raw);
@@ -68,9 +70,21 @@ export function requestRoutes(http: FastifyInstance, app: App, once: Once, waits
     reply.header('cache-control', 'no-store');
     const signal = waits.signalFor(reply, waitMs);
     const record = await once.lookup(requestId, { scope: request.scope, waitMs, signal });
-    if (!record) throw new OncewardError('REQUEST_NOT_FOUND', 'No request with this request_id is known.');
+    if (!record) throw notFound();
     return reply.send(toWire(record));
   };
+  http.post<{ Params: Named }>('/v1/requests/:request_id/cancel', { onRequest: ignoreContentType }, async (request) => {
+    const { scope } = request;
+    const requestId = checkKnownId(request.params.request_id);
+    request.oncewardId = requestId;
+    const record = await once.lookup(requestId, { scope });
+    if (!record) throw notFound();
+    // A webhook or a child request is in the caller's scope too, but is not theirs to withdraw.
+    if (!maySend(request, record.command) || isChildId(requestId)) {
+      throw new OncewardError('NOT_CANCELLABLE', 'You can cancel only what you may send.');
+    }
+    return toWire(await once.admin.cancel(requestId, { scope, actor: 'caller', note: 'over HTTP' }));
+  });
   http.get<{ Params: Named }>('/v1/requests/:request_id', (request, reply) => lookup(request, reply, request.params));
   http.get<{ Querystring: Named }>('/v1/requests', (request, reply) => lookup(request, reply, request.query));
 }

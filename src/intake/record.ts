@@ -1,7 +1,8 @@
 import { Batcher, halves } from '../flow/batcher.js';
 import { pause } from '../flow/deadline.js';
+import { isolate } from '../flow/isolate.js';
 import type { Queryable } from '../postgres/driver.js';
-import { Contention } from '../postgres/faults.js';
+import { isContention } from '../postgres/faults.js';
 import type { Postgres } from '../postgres/postgres.js';
 import { findRequests, insertRequests, type KnownRequest, type NewRequest, readInput } from '../postgres/requests.js';
 import type { OncewardError } from '../request/errors.js';
@@ -47,22 +48,23 @@ export class SharedRegister implements Register {
     this.finds = new Batcher({ limit: BATCH_ROWS, parallel: 2 }, (wanted) => findRequests(on, app, wanted));
   }
 
-  insert(requests: NewRequest[]): Promise<CreatedAt[]> {
-    return this.inserts.add(requests);
+  async insert(requests: NewRequest[]): Promise<CreatedAt[]> {
+    try {
+      return await this.inserts.add(requests);
+    } catch (error) {
+      if (!isContention(error)) throw error;
+      return this.insertPatiently(requests);
+    }
   }
 
   find(identity: Identity): Promise<KnownRequest | undefined> {
     return this.finds.add(identity);
   }
 
-  /** After a lock timeout each half goes its own way, and the batcher moves on. */
-  private async insertGroups(groups: NewRequest[][]): Promise<(CreatedAt[] | Promise<CreatedAt[]>)[]> {
-    const created = await this.tryInsert(groups.flat());
-    if (!(created instanceof Contention)) return groups.map(({ length }) => created.splice(0, length));
-    if (groups.length === 1) return groups.map((group) => this.insertPatiently(group));
-    return halves(groups).flatMap((half) => {
-      const answers = this.insertGroups(half);
-      return half.map(async (_, index) => (await answers)[index] as CreatedAt[]);
+  private insertGroups(batch: NewRequest[][]): Promise<(CreatedAt[] | Promise<CreatedAt[]>)[]> {
+    return isolate(batch, isContention, async (groups) => {
+      const created = await this.insertNow(groups.flat());
+      return groups.map(({ length }) => created.splice(0, length));
     });
   }
 
@@ -70,26 +72,23 @@ export class SharedRegister implements Register {
   private async insertPatiently(group: NewRequest[]): Promise<CreatedAt[]> {
     const deadline = performance.now() + HELD_KEY_DEADLINE_MS;
     for (;;) {
-      const created = await this.tryInsert(group);
-      if (!(created instanceof Contention)) return created;
+      try {
+        return await this.insertNow(group);
+      } catch (error) {
+        if (!isContention(error) || performance.now() > deadline) throw error;
+      }
       if (group.length > 1) {
         const [first, second] = halves(group);
         return [...(await this.insertPatiently(first)), ...(await this.insertPatiently(second))];
       }
-      if (performance.now() > deadline) throw created;
       await pause(4 * LOCK_TIMEOUT_MS);
     }
   }
 
-  private async tryInsert(requests: NewRequest[]): Promise<CreatedAt[] | Contention> {
-    try {
-      return await this.on.transaction({ lockTimeoutMs: LOCK_TIMEOUT_MS }, (session) => {
-        return insertRequests(session, this.app, requests);
-      });
-    } catch (error) {
-      if (error instanceof Contention) return error;
-      throw error;
-    }
+  private insertNow(requests: NewRequest[]): Promise<CreatedAt[]> {
+    return this.on.transaction({ lockTimeoutMs: LOCK_TIMEOUT_MS }, (session) =>
+      insertRequests(session, this.app, requests),
+    );
   }
 }
 

@@ -40,8 +40,13 @@ export class Admitter {
     });
   }
 
-  /** New requests take their places in the order given. */
   async admit(arrivals: Arrival[]): Promise<void> {
+    const refused = await this.tryAdmit(arrivals);
+    if (refused.length > 0) await this.keep(refused);
+  }
+
+  /** New requests take their places in the order given. Returns the arrivals that cannot become one. */
+  async tryAdmit(arrivals: Arrival[]): Promise<Refused[]> {
     const refused: Refused[] = [];
     const candidates = arrivals.flatMap((arrival) => this.read(arrival, refused));
     // Most deliveries were recorded by their sender, and a known id needs no validation.
@@ -70,7 +75,7 @@ export class Admitter {
       else if (known.fingerprint === request.fingerprint) this.offerKnown(known);
       else refused.push(await this.refuseReused(candidate, known));
     }
-    if (refused.length > 0) await this.keep(refused);
+    return refused;
   }
 
   private read(arrival: Arrival, refused: Refused[]): Candidate[] {

@@ -36,7 +36,8 @@ export class Claimer {
     await this.settler.turn({ lockTimeoutMs: LOCK_TIMEOUT_MS }, lines, async (turn) => {
       claims = runs.map((run) => {
         this.endExpiredClaims(turn, run);
-        return leadingRequests(this.app, turn, run, run.limit);
+        const leading = leadingRequests(this.app, turn, run, run.limit);
+        return run.ticket.command.kind === 'workflow' ? leading.map(atTheFront) : leading;
       });
       for (const request of claims.flat()) {
         turn.changes.push(reschedule(request, { status: 'running', readyInMs: this.postgres.leaseMs, fence }));
@@ -59,4 +60,9 @@ export class Claimer {
       turn.changes.push(claimAgeMs > steadyForMs ? reschedule(request) : afterCrash(request, command));
     }
   }
+}
+
+/** A workflow holds no lock between its steps, so its place must keep out a request that commits late. */
+function atTheFront(request: PendingRequest): PendingRequest {
+  return request.entityKnown ? { ...request, place: '0' } : request;
 }

@@ -1,5 +1,6 @@
 import type { App } from '../app/app.js';
 import type { Channel } from '../flow/channel.js';
+import { Slots } from '../flow/slots.js';
 import { Lookup } from '../intake/lookup.js';
 import { Publisher } from '../intake/publisher.js';
 import { SharedRegister } from '../intake/record.js';
@@ -19,6 +20,11 @@ import { Scheduler } from './scheduler.js';
 import { Settler } from './settle.js';
 import { TransitionExecutor } from './transitions.js';
 import { UserCode } from './user-code.js';
+import { StepStore } from './workflow/step-store.js';
+import { WorkflowExecutor } from './workflow/workflows.js';
+
+// Left to recording, look-ups, leases and the sweeper, whatever the handlers do.
+const RESERVED_CONNECTIONS = 2;
 
 /** The outside world. Only Postgres is needed. */
 export interface Adapters {
@@ -54,11 +60,14 @@ export function assemble(app: App, adapters: Adapters): Pipeline {
 
   const settler = new Settler(postgres, waiters, publisher, log);
   const userCode = new UserCode(app, postgres, access, publisher);
+  const connections = new Slots(Math.max(1, postgres.driver.size - RESERVED_CONNECTIONS));
+  const workshop = { app, leaseMs: postgres.leaseMs, settler, userCode, connections, store: new StepStore(postgres) };
   const executors = {
+    workflow: new WorkflowExecutor(workshop, postgres),
     handler: new HandlerExecutor(app, settler, userCode),
     transition: new TransitionExecutor(app, settler, access),
   };
-  const runner = new LineRunner(postgres, new Claimer(app, postgres, settler), settler, executors, log);
+  const runner = new LineRunner(postgres, new Claimer(app, postgres, settler), settler, executors, connections, log);
   const scheduler = new Scheduler(app, postgres, runner, userCode, locks);
   const admitter = new Admitter(app, register, scheduler, waiters, postgres.leaseMs, log);
   return { ...adapters, app, access, waiters, lookup, submitter, publisher, admitter, scheduler, settler };

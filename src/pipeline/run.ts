@@ -34,7 +34,7 @@ export interface Run {
 
 export interface Executor {
   /** Throws only for faults that are no request's own. */
-  run(runs: Run[]): Promise<void>;
+  run(runs: Run[], cutOff: AbortSignal): Promise<void>;
 }
 
 /** A claim's owner waits for its line, which others can only be holding for a look. */
@@ -50,7 +50,7 @@ export function leadingRequests(app: App, open: OpenLines, run: Run, limit: numb
   const isOurs = (request: PendingRequest): boolean => {
     if (claimed) return request.fence === claimed[0]?.fence;
     if (request.status !== 'queued' || request.readyInMs > 0) return false;
-    if (isSuspect(request) && !ticket.suspect) return false;
+    if (isSuspect(request, ticket.command) && !ticket.suspect) return false;
     return ticket.command.kind === 'transition'
       ? app.commands.get(request.command)?.kind === 'transition'
       : request.command === ticket.command.name;

@@ -104,6 +104,7 @@ export class Scheduler {
   /** Hands waiting lines back, gives running ones `drainMs`, and then rolls them back. */
   async drain(drainMs: number): Promise<void> {
     this.working = false;
+    this.userCode.stopsAt = performance.now() + drainMs;
     for (const lane of this.allLanes()) {
       for (const ticket of lane.waiting.splice(0)) {
         this.entries.delete(ticket.line);
@@ -116,6 +117,7 @@ export class Scheduler {
       await this.idleWithin(AFTER_CUT_OFF_MS);
       this.cutOff = new AbortController();
     }
+    this.userCode.stopsAt = Number.POSITIVE_INFINITY;
     await this.handBacks.drained();
   }
 
@@ -193,7 +195,7 @@ export class Scheduler {
     for (const { ticket, done } of runs) {
       for (const head of heads.get(ticket.line) ?? []) {
         const overdue = head.status === 'running' || head.crashes > 0;
-        const suspect = head.status === 'queued' && isSuspect(head);
+        const suspect = head.status === 'queued' && isSuspect(head, this.app.commands.get(head.command));
         this.offer(head.line, head.command, { depth: Math.max(1, 2 * done), overdue, suspect });
       }
     }

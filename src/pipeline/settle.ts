@@ -1,6 +1,6 @@
 import type { Publisher } from '../intake/publisher.js';
 import type { Waiters } from '../intake/waiters.js';
-import { type Change, writeChanges } from '../postgres/changes.js';
+import { type Change, changeStatements } from '../postgres/changes.js';
 import {
   type LineRequest,
   lockRequests,
@@ -24,7 +24,7 @@ export interface Turn extends OpenLines {
   children: NewRequest[];
 }
 
-/** The one way to change a request: under its line's lock, guarded by its fence, waking whoever is next. */
+/** How a runner changes a request: under its line's lock, guarded by its fence, waking whoever is next. */
 export class Settler {
   /** Set while a worker runs in this process, so that a short backoff need not wait for the next sweep. */
   onDue: ((inMs: number) => void) | undefined;
@@ -49,10 +49,10 @@ export class Settler {
   }
 
   /** Writes changes that were decided outside a turn. Any whose request has moved on since is dropped. */
-  async conclude(changes: Change[]): Promise<void> {
+  async conclude(changes: Change[], lockTimeoutMs = LINE_WAIT_MS): Promise<void> {
     const requests = changes.map(({ request }) => request);
     const lines = [...new Set(requests.map(({ line }) => line))].map((line) => ({ line, limit: 1, wait: true }));
-    await this.turn({ lockTimeoutMs: LINE_WAIT_MS }, lines, async (turn) => {
+    await this.turn({ lockTimeoutMs }, lines, async (turn) => {
       const seqs = requests.map(({ seq }) => seq);
       const fences = new Map((await lockRequests(turn.session, seqs)).map(({ seq, fence }) => [seq, fence]));
       turn.changes.push(...changes.filter(({ request }) => fences.get(request.seq) === request.fence));
@@ -60,7 +60,7 @@ export class Settler {
   }
 
   private write({ session, changes, requests }: Turn): void {
-    writeChanges(session, changes);
+    for (const statement of changeStatements(changes)) session.send(statement);
     const { leaseMs } = this.postgres;
     const isAsleep = ({ dueInMs, readyInMs }: PendingRequest): boolean =>
       dueInMs !== null && dueInMs > Math.max(readyInMs, 0) + leaseMs;
@@ -70,7 +70,8 @@ export class Settler {
     if (drowsy.length > 0) session.send(wakeHeads(drowsy, leaseMs));
   }
 
-  private report(changes: Change[]): void {
+  /** Logs changes that have committed, and tells whoever waits for them. */
+  report(changes: Change[]): void {
     const settled: PendingRequest[] = [];
     for (const change of changes) {
       const { request, status, attempts } = change;

@@ -7,7 +7,8 @@ import { accept, submissionFor } from '../intake/submit.js';
 import { evict, type PendingRequest } from '../postgres/lines.js';
 import type { Postgres } from '../postgres/postgres.js';
 import type { UserAccess } from '../postgres/user-access.js';
-import { childId } from '../request/identity.js';
+import { checkKnownId, checkScope, childId } from '../request/identity.js';
+import { resolveCall } from './intervene.js';
 import type { Turn } from './settle.js';
 
 /** The worker is stopping and can wait no longer. It uses no attempt. */
@@ -17,6 +18,8 @@ export class Stopped extends Error {
 
 /** Runs the user's code: with a timeout, with a signal, and with a transaction that it cannot outlive. */
 export class UserCode {
+  /** When the worker will stop waiting for the user's code. */
+  stopsAt = Number.POSITIVE_INFINITY;
   private readonly running = new Set<AbortController>();
 
   constructor(
@@ -26,18 +29,29 @@ export class UserCode {
     private readonly publisher: Publisher,
   ) {}
 
-  /** Stops waiting for `work` as soon as its controller aborts. */
-  async timed<Value>(timeoutMs: number, work: (controller: AbortController) => Promise<Value>): Promise<Value> {
+  /** Gives `work` a controller that aborts when the worker stops. */
+  async stoppable<Value>(work: (controller: AbortController) => Promise<Value>): Promise<Value> {
     const controller = new AbortController();
-    const timeOut = (): void => controller.abort(new TimeoutError(`It took longer than its ${timeoutMs} ms.`));
-    const timer = setTimeout(timeOut, timeoutMs);
     this.running.add(controller);
     try {
       return await work(controller);
     } finally {
-      clearTimeout(timer);
       this.running.delete(controller);
     }
+  }
+
+  /** The same, with a timeout. */
+  timed<Value>(timeoutMs: number, work: (controller: AbortController) => Promise<Value>): Promise<Value> {
+    return this.stoppable((controller) => {
+      const timeOut = (): void => controller.abort(new TimeoutError(`It took longer than its ${timeoutMs} ms.`));
+      const timer = setTimeout(timeOut, timeoutMs);
+      return work(controller).finally(() => clearTimeout(timer));
+    });
+  }
+
+  /** A call that the stop might cut off would end in doubt, so it is left to the next worker. */
+  checkTimeFor(ms: number): void {
+    if (performance.now() + ms > this.stopsAt) throw new Stopped('The worker is stopping.');
   }
 
   async inTurn<Value>(
@@ -60,7 +74,14 @@ export class UserCode {
           });
           return { requestId: identity.requestId };
         };
-        return unlessAborted(signal, () => work({ tx, client, submit }));
+        const resolve: TransactionContext['resolve'] = async (requestId, options) => {
+          const identity = {
+            requestId: checkKnownId(requestId),
+            scope: checkScope(options.scope ?? request.scope, false),
+          };
+          return resolveCall(client, this.app, identity, { actor: `request ${request.requestId}`, ...options });
+        };
+        return unlessAborted(signal, () => work({ tx, client, submit, resolve }));
       });
     } catch (error) {
       // A ROLLBACK would queue behind the statement that is still running.

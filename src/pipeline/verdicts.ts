@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Limits } from '../app/app.js';
 import type { Command } from '../app/definition.js';
-import { type Deferral, isDeferral, isRejection } from '../app/outcomes.js';
+import { type Deferral, isDeferral, isRejection, type Rejection, reject } from '../app/outcomes.js';
 import type { Change, Finish, Reschedule } from '../postgres/changes.js';
 import { Contention } from '../postgres/faults.js';
 import type { PendingRequest } from '../postgres/lines.js';
@@ -59,11 +59,18 @@ export function afterThrow(request: PendingRequest, command: Command, thrown: un
   if (isDeferral(thrown)) return stepAside(request, command, thrown);
   if (!isRejection(thrown)) return retry(request, command, thrown);
   try {
-    const body = { code: thrown.code, message: thrown.message, details: thrown.details ?? null };
-    return finish(request, 'rejected', storedText('rejection', body, limits.resultBytes));
+    return finish(request, 'rejected', rejectionText(thrown, limits));
   } catch (unstorable) {
     return retry(request, command, unstorable);
   }
+}
+
+export function rejectionText({ code, message, details = null }: Rejection, limits: Limits): string {
+  return storedText('rejection', { code, message, details }, limits.resultBytes);
+}
+
+export function abandonment(): Rejection {
+  return reject('ABANDONED', 'An operator gave up on this request.');
 }
 
 function retry(request: PendingRequest, command: Command, thrown: unknown): Reschedule {
@@ -80,15 +87,15 @@ function stepAside(request: PendingRequest, command: Command, { afterMs, deadlin
   return reschedule(request, { place: null, crashes: 0, readyInMs: Math.min(afterMs, leftMs) });
 }
 
-/** It was there when a worker died twice, counting the first run, which has no claim. It may be the cause. */
-export function isSuspect(request: Pick<PendingRequest, 'crashes'>): boolean {
-  return request.crashes >= 1;
+/** It was running when a worker died, twice, so it may be the cause. Only a workflow's first run has a claim to count. */
+export function isSuspect({ crashes }: Pick<PendingRequest, 'crashes'>, command: Command | undefined): boolean {
+  return crashes >= (command?.kind === 'workflow' ? 2 : 1);
 }
 
 /** For a claim that expired. Only a suspect can park for it, since only a suspect ran alone. */
 export function afterCrash(request: PendingRequest, command: Command): Reschedule {
   const failure = { attempts: request.attempts + 1, error: 'Its worker died or froze while it was running.' };
-  if (isSuspect(request) && failure.attempts >= command.retry.attempts) {
+  if (isSuspect(request, command) && failure.attempts >= command.retry.attempts) {
     return park(request, command, 'exhausted', failure);
   }
   return reschedule(request, { ...failure, crashes: request.crashes + 1 });

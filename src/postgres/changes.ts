@@ -1,9 +1,9 @@
+import type { QueryConfig } from 'pg';
 import type { Line } from '../request/identity.js';
 import type { FinalStatus, ParkReason } from '../request/record.js';
 import type { PendingRequest } from './lines.js';
 import { entityText } from './requests.js';
 import { inMs, statement } from './select.js';
-import type { Session } from './session.js';
 
 export interface Finish {
   kind: 'finish';
@@ -25,6 +25,7 @@ export interface Reschedule {
   place: string | null;
   attempts: number;
   crashes: number;
+  abandons?: number;
   fence: string;
   /** Kept for operators, in place of the last one. */
   error?: string;
@@ -48,37 +49,51 @@ const FINISH = `
   )
   select onceward.expect_rows(count(*), $3) from stored`;
 
+// Whatever parks a request, a call in doubt is what the operator must hear of first.
 const RESCHEDULE = `
   with changed as (
     update onceward.pending p
-    set (status, reason, ready_at, due_at, place, attempts, crashes, fence, last_error, line, entity, entity_known) = (
-      select c.status, c.reason, ${inMs('c.ready')}, case when c.status <> 'parked' then ${inMs('c.ready')} end,
-        c.place, c.attempts, c.crashes, c.fence, coalesce(c.error, p.last_error),
+    set (status, reason, ready_at, due_at, place, attempts, crashes, abandons, fence, last_error,
+      line, entity, entity_known) = (
+      select c.status,
+        case when c.reason is not null and exists (select from onceward.steps where seq = p.seq and state = 'in_doubt')
+          then 'in_doubt' else c.reason end,
+        ${inMs('c.ready')}, case when c.status <> 'parked' then ${inMs('c.ready')} end,
+        c.place, c.attempts, c.crashes, coalesce(c.abandons, p.abandons), c.fence, coalesce(c.error, p.last_error),
         coalesce(c.line, p.line), coalesce(c.entity, p.entity), p.entity_known or c.line is not null
       from jsonb_to_record($2::jsonb -> p.seq::text) as c (status text, reason text, ready float8, place bigint,
-        attempts int, crashes int, fence uuid, error text, line bigint, entity text))
-    where seq = any($1::bigint[]) and fence = ($2::jsonb -> seq::text ->> 'held')::uuid returning 1
+        attempts int, crashes int, abandons int, fence uuid, error text, line bigint, entity text))
+    where seq = any($1::bigint[]) and fence = ($2::jsonb -> seq::text ->> 'held')::uuid
+    returning seq, status, $2::jsonb -> seq::text ->> 'error' as error
+  ), noted as (
+    insert into onceward.history (seq, event, detail)
+    select seq, case status when 'parked' then 'parked' else 'failed' end, error from changed where error is not null
   )
   select onceward.expect_rows(count(*), $3) from changed`;
 
-/** Sends the changes. Each is guarded by its request's fence; if one misses, the transaction cannot commit. */
-export function writeChanges(session: Session, changes: Change[]): void {
-  const send = <Kind extends Change>(text: string, ofKind: Kind[], encode: (change: Kind) => unknown): void => {
-    if (ofKind.length === 0) return;
-    const members = ofKind.map((change) => `"${change.request.seq}":${JSON.stringify(encode(change))}`);
-    session.send(statement(text, [ofKind.map(({ request }) => request.seq), `{${members.join(',')}}`, ofKind.length]));
-  };
-  send(
-    FINISH,
-    changes.filter((change) => change.kind === 'finish'),
-    ({ request, status, outcome, attempts }) => [request.fence, status, outcome, attempts],
-  );
-  send(
-    RESCHEDULE,
-    changes.filter((change) => change.kind === 'reschedule'),
-    ({ request, status, reason, readyInMs, place, attempts, crashes, fence, error, joins }) => ({
-      ...{ held: request.fence, status, reason, ready: readyInMs, place, attempts, crashes, fence, error },
-      ...(joins && { line: joins.line, entity: entityText(joins.entity) }),
+/** Each change is guarded by its request's fence. If one misses, the transaction cannot commit. */
+export function changeStatements(changes: Change[]): QueryConfig[] {
+  const finishes = changes.filter((change) => change.kind === 'finish');
+  const reschedules = changes.filter((change) => change.kind === 'reschedule');
+  return [
+    ...keyedStatement(FINISH, finishes, ({ request, status, outcome, attempts }) => {
+      return [request.fence, status, outcome, attempts];
     }),
-  );
+    ...keyedStatement(RESCHEDULE, reschedules, ({ kind, request, stack, readyInMs, joins, ...columns }) => ({
+      ...columns,
+      held: request.fence,
+      ready: readyInMs,
+      ...(joins && { line: joins.line, entity: entityText(joins.entity) }),
+    })),
+  ];
+}
+
+function keyedStatement<Kind extends Change>(
+  text: string,
+  changes: Kind[],
+  encode: (change: Kind) => unknown,
+): QueryConfig[] {
+  if (changes.length === 0) return [];
+  const members = changes.map((change) => `"${change.request.seq}":${JSON.stringify(encode(change))}`);
+  return [statement(text, [changes.map(({ request }) => request.seq), `{${members.join(',')}}`, changes.length])];
 }

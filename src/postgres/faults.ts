@@ -37,6 +37,10 @@ export function isDeadlockState(state: string): boolean {
   return state === '40001' || state === '40P01';
 }
 
+export function isContention(error: unknown): error is Contention {
+  return error instanceof Contention;
+}
+
 export function isInterruption(error: unknown): error is Outage | Contention {
   return error instanceof Outage || error instanceof Contention;
 }

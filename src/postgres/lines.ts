@@ -17,6 +17,7 @@ export interface PendingRequest extends Identity {
   fence: string;
   attempts: number;
   crashes: number;
+  abandons: number;
   entityKnown: boolean;
   /** Until it may run, or until its lease ends. Negative once that has passed. */
   readyInMs: number;
@@ -26,7 +27,7 @@ export interface PendingRequest extends Identity {
 }
 
 export const PENDING_COLUMNS = `p.seq, p.line, p.place, p.scope, p.request_id as "requestId", p.command, p.input,
-  p.status, p.reason, p.fence, p.attempts, p.crashes, p.entity_known as "entityKnown",
+  p.status, p.reason, p.fence, p.attempts, p.crashes, p.abandons, p.entity_known as "entityKnown",
   ${asMs('p.ready_at - clock_timestamp()')} as "readyInMs", ${asMs('p.due_at - clock_timestamp()')} as "dueInMs",
   ${asMs('clock_timestamp() - p.created_at')} as "ageMs"`;
 
@@ -63,7 +64,7 @@ const READ = `
     select * from onceward.pending where line = asked.line and place is not null
     order by place limit asked.most + 1 for update) p`;
 
-/** Takes lines until the transaction ends. Every change to a recorded request begins here. */
+/** Takes lines until the transaction ends. Every run of a request begins here. */
 export async function openLines(session: Session, asked: LineRequest[]): Promise<OpenLines> {
   const lines = asked.map(({ line }) => line);
   const [[locked], rows] = await Promise.all([
@@ -119,8 +120,8 @@ export async function evict(on: Queryable, backendPid: number, line: Line): Prom
   );
 }
 
-/** Locks requests wherever they stand in their lines, which the caller has opened. */
-export function lockRequests(session: Session, seqs: string[]): Promise<PendingRequest[]> {
+/** Locks requests wherever they stand in their lines. */
+export function lockRequests(transaction: Queryable, seqs: string[]): Promise<PendingRequest[]> {
   const text = `select ${PENDING_COLUMNS} from onceward.pending p where seq = any($1::bigint[]) order by seq for update`;
-  return select<PendingRequest>(session, text, [seqs]);
+  return select<PendingRequest>(transaction, text, [seqs]);
 }

@@ -1,9 +1,11 @@
 import { createHash } from 'node:crypto';
+import type { QuarantineEntry, Signature } from '../app/admin.js';
 import type { RefusalCode } from '../request/errors.js';
 import type { Identity } from '../request/identity.js';
 import { storableText } from '../request/log.js';
 import type { Queryable } from './driver.js';
-import { select } from './select.js';
+import { signed } from './history.js';
+import { asMs, select } from './select.js';
 
 export interface Refused {
   /** Where the message came from, such as a queue and a job's id. */
@@ -61,4 +63,35 @@ export async function findQuarantined(
     [app, wanted.map(({ scope }) => scope), wanted.map(({ requestId }) => requestId)],
   );
   return rows.map((row) => (row.code === null ? undefined : row));
+}
+
+export async function listQuarantined(
+  on: Queryable,
+  app: string,
+  { id, state, before, limit }: { id?: string; state?: string; before?: string | undefined; limit: number },
+): Promise<QuarantineEntry[]> {
+  const rows = await select<Omit<QuarantineEntry, 'createdAt' | 'body'> & { createdAt: number; body: string }>(
+    on,
+    `select id, ${asMs('created_at')} as "createdAt", origin, scope, request_id as "requestId", code, reason,
+       encode(body, 'base64') as body, size > length(body) as truncated, state, actor, note
+     from onceward.quarantine
+     where app = $1 and ($2::bigint is null or id = $2) and ($3::text is null or state = $3)
+       and ($4::bigint is null or id < $4)
+     order by id desc limit $5`,
+    [app, id, state, before, limit],
+  );
+  return rows.map((row) => ({ ...row, createdAt: new Date(row.createdAt), body: Buffer.from(row.body, 'base64') }));
+}
+
+export async function closeQuarantined(
+  on: Queryable,
+  id: string,
+  state: 'admitted' | 'discarded',
+  signature: Signature,
+): Promise<void> {
+  await select(
+    on,
+    `update onceward.quarantine set state = $2, closed_at = now(), actor = $3, note = $4 where id = $1`,
+    [id, state, ...signed(signature)],
+  );
 }

@@ -8,6 +8,8 @@ export const REFUSAL_STATUS = {
   UNAUTHENTICATED: 401,
   UNKNOWN_COMMAND: 404,
   REQUEST_NOT_FOUND: 404,
+  NOT_CANCELLABLE: 409,
+  NOT_APPLICABLE: 409,
   RESULT_EXPIRED: 410,
   TOO_LARGE: 413,
   IDEMPOTENCY_KEY_REUSED: 422,
@@ -76,4 +78,8 @@ export function fieldRefusal(code: RefusalCode, lead: string, issues: FieldIssue
 
 export function invalidInput(issues: FieldIssue[]): OncewardError {
   return fieldRefusal('INVALID_INPUT', 'The input is not valid.', issues);
+}
+
+export function notFound(): OncewardError {
+  return new OncewardError('REQUEST_NOT_FOUND', 'No request with this request_id is known.');
 }

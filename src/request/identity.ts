@@ -53,13 +53,23 @@ export function checkScope(value: unknown, required: boolean): string {
 /** Checks an id that a caller sends with a command. */
 export function checkRequestId(value: unknown): string {
   const requestId = checkKnownId(value);
-  if (!requestId.startsWith(CHILD_PREFIX)) return requestId;
+  if (!isChildId(requestId)) return requestId;
   throw new OncewardError('IDEMPOTENCY_KEY_INVALID', `Ids that start with ${CHILD_PREFIX} are made by handlers only.`);
+}
+
+export function checkStepName(name: string): string {
+  const fault = typeof name === 'string' && name !== '' ? textFault(name) : 'is missing';
+  if (fault) throw new TypeError(`The name of a step ${fault}.`);
+  return name;
 }
 
 /** The `request_id` of the request that the parent's handler submitted under `name`. */
 export function childId(parentId: string, name: string): string {
   return CHILD_PREFIX + hash('sha256', JSON.stringify([parentId, name]), 'base64url');
+}
+
+export function isChildId(requestId: string): boolean {
+  return requestId.startsWith(CHILD_PREFIX);
 }
 
 /** One string for each identity. Neither part can hold the separator. */

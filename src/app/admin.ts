@@ -1,0 +1,137 @@
+import type { Envelope } from '../request/envelope.js';
+import type { RefusalCode } from '../request/errors.js';
+import type { ParkReason, RequestRecord, Status } from '../request/record.js';
+import type { OuterTransaction } from './once.js';
+
+/** Who did it, and why. */
+export interface Signature {
+  /** Default `library`. */
+  actor?: string | undefined;
+  note?: string | undefined;
+}
+
+export interface ActionOptions extends Signature {
+  scope?: string | undefined;
+}
+
+export interface ResolveOptions extends ActionOptions {
+  /** The name of the call. */
+  step: string;
+  /** `done` stands in for what `send` would have returned. `absent` is your word that nothing happened. */
+  outcome: { kind: 'done'; value: unknown } | { kind: 'absent' };
+  /** `false` leaves a parked request parked, so that it can be abandoned. */
+  resume?: boolean | undefined;
+}
+
+export interface Resolution {
+  /** `false` if the call had a value already, or the request is final. The first value wins. */
+  resolved: boolean;
+}
+
+export interface ListFilter {
+  requestId?: string | undefined;
+  /** Every scope, if absent. */
+  scope?: string | undefined;
+  command?: string | undefined;
+  entity?: string | undefined;
+  status?: Status | undefined;
+  reason?: ParkReason | undefined;
+  /** On the time of creation. */
+  since?: Date | undefined;
+  until?: Date | undefined;
+}
+
+export interface PageOptions {
+  /** Default 50, at most 1,000. */
+  limit?: number | undefined;
+  /** The `next` of the page before. */
+  cursor?: string | undefined;
+}
+
+/** Newest first. */
+export interface Page<Item> {
+  items: Item[];
+  next: string | undefined;
+}
+
+/** A record, with what only operators may see. */
+export type ListedRequest = RequestRecord & { scope: string; entity: string | null; lastError: string | null };
+
+export interface StepRecord {
+  name: string;
+  kind: 'transaction' | 'call';
+  /** `in_doubt` also covers a call that is in flight. `not_sent` certainly did nothing. */
+  state: 'done' | 'rejected' | 'abandoned' | 'in_doubt' | 'not_sent';
+  /** The rest, but for `value` and `at`, is for calls. */
+  idempotencyKey: string | null;
+  request: unknown;
+  sends: number;
+  firstSentAt: Date | null;
+  /** What it returned, or its rejection. */
+  value: unknown;
+  at: Date;
+}
+
+export interface HistoryEntry {
+  at: Date;
+  event:
+    | 'accepted'
+    | 'failed'
+    | 'parked'
+    | 'redriven'
+    | 'resolved'
+    | 'abandoned'
+    | 'succeeded'
+    | 'rejected'
+    | 'cancelled';
+  detail: string | null;
+  actor: string | null;
+  note: string | null;
+}
+
+export interface History {
+  request: ListedRequest;
+  input: unknown;
+  steps: StepRecord[];
+  /** Oldest first. */
+  timeline: HistoryEntry[];
+}
+
+export interface QuarantineEntry {
+  id: string;
+  createdAt: Date;
+  origin: string;
+  scope: string | null;
+  requestId: string | null;
+  code: RefusalCode;
+  reason: string;
+  body: Buffer;
+  /** Whether the message was longer than `body`. */
+  truncated: boolean;
+  state: 'waiting' | 'admitted' | 'discarded';
+  actor: string | null;
+  note: string | null;
+}
+
+export interface Quarantine {
+  /** By default, the entries that are waiting. */
+  list(options?: PageOptions & { state?: QuarantineEntry['state'] | undefined }): Promise<Page<QuarantineEntry>>;
+  /** Admits the message again, or `envelope` in its place. Throws the refusal if it is still not acceptable. */
+  admit(id: string, options?: Signature & { envelope?: Envelope | undefined }): Promise<void>;
+  discard(id: string, options?: Signature): Promise<void>;
+}
+
+/** For operators. An action that does not fit the request's state throws `NOT_APPLICABLE`. */
+export interface Admin {
+  list(options?: ListFilter & PageOptions): Promise<Page<ListedRequest>>;
+  history(requestId: string, options?: { scope?: string | undefined }): Promise<History>;
+  /** Gives a parked request a fresh set of attempts. It clears no doubt. */
+  redrive(requestId: string, options?: ActionOptions): Promise<RequestRecord>;
+  /** Withdraws a request that has had no effect, or throws `NOT_CANCELLABLE`. */
+  cancel(requestId: string, options?: ActionOptions): Promise<RequestRecord>;
+  /** Says what became of a call, and lets its workflow go on. */
+  resolve(requestId: string, options: ResolveOptions & { tx?: OuterTransaction | undefined }): Promise<Resolution>;
+  /** Makes a parked request's pending step throw the rejection `ABANDONED`. Refused while a call is in doubt. */
+  abandon(requestId: string, options?: ActionOptions): Promise<RequestRecord>;
+  readonly quarantine: Quarantine;
+}

@@ -1,0 +1,70 @@
+import type { Stored } from '../request/json.js';
+import type { RunContext, TransactionContext } from './command.js';
+import { type Command, type CommonOptions, commonParts, type Parsed, type Schema } from './definition.js';
+
+export interface SendContext<Request> {
+  /** As it was at the first try, whatever the handler passes now. */
+  request: Request;
+  /** A UUID that is the same for every try of this step, and for no other step. */
+  idempotencyKey: string;
+  /** Whether an earlier try may have reached the provider. */
+  resend: boolean;
+  signal: AbortSignal;
+}
+
+export interface ReconcileContext<Request> extends Omit<SendContext<Request>, 'resend'> {
+  firstSentAt: Date;
+}
+
+/** What the provider says became of a call. */
+export type Finding<Value> = { kind: 'done'; value: Value } | { kind: 'absent' } | { kind: 'unsure' };
+
+export interface CallOptions<Request, Value> {
+  request: Request;
+  /** For `send`, and for `reconcile`. Default: the workflow's `timeoutMs`. */
+  timeoutMs?: number;
+  /** Return every definite answer, a decline too. Throw `notSent` if nothing left; any other throw means doubt. */
+  send(context: SendContext<Stored<Request>>): Value | Promise<Value>;
+  /** How long after the first try the provider honours the key. `Infinity` means at least once. */
+  resendWithinMs?: number;
+  /** Asks the provider about a call that is in doubt. */
+  reconcile?(context: ReconcileContext<Stored<Request>>): Finding<NoInfer<Value>> | Promise<Finding<NoInfer<Value>>>;
+  /** How long after the start of the last try `absent` may be believed, and the call sent again. */
+  absentAfterMs?: number;
+}
+
+/** A finished step is replayed from its record, by name. Steps run one at a time. */
+export interface Steps {
+  /** Commits `work`'s writes together with its result. */
+  transaction<Value>(
+    name: string,
+    work: (context: TransactionContext) => Value | Promise<Value>,
+  ): Promise<Stored<Value>>;
+  /** Calls the outside world, with no transaction open. The intent is committed first. */
+  call<Request, Value>(name: string, options: CallOptions<Request, Value>): Promise<Stored<Value>>;
+}
+
+export type WorkflowContext<Input> = RunContext<Input> & { step: Steps };
+
+export interface WorkflowOptions<Name extends string, Input extends Schema, Result> extends CommonOptions<Name, Input> {
+  /** Requests with the same entity, within a scope, run one at a time and in order. */
+  entity?(input: Parsed<Input>): string | null | undefined;
+  /** How many run at once in each worker. Default 1,000. */
+  concurrency?: number;
+  /** Runs from the top on every attempt. Keep effects, and anything that can change, inside steps. */
+  handle(context: WorkflowContext<Parsed<Input>>): Result | Promise<Result>;
+}
+
+export interface WorkflowCommand<Name extends string = string, Input extends Schema = Schema, Result = unknown>
+  extends Command<Name, Input, Result> {
+  readonly kind: 'workflow';
+  handle(context: WorkflowContext<unknown>): unknown;
+}
+
+/** A command that calls the outside world. Its `timeoutMs` holds for each step, and between steps. */
+export function defineWorkflow<const Name extends string, Input extends Schema, Result>(
+  options: WorkflowOptions<Name, Input, Result>,
+): WorkflowCommand<Name, Input, Stored<Result>> {
+  const { entity, handle, concurrency = 1000 } = options;
+  return { ...commonParts({ ...options, concurrency }, 'hold'), kind: 'workflow', entity, handle };
+}

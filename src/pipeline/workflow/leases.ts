@@ -1,0 +1,51 @@
+import { within } from '../../flow/deadline.js';
+import type { Postgres } from '../../postgres/postgres.js';
+import { type Holder, renewLeases } from '../../postgres/steps.js';
+
+/** Someone else has the request, or may have. Nothing that this attempt does from now on counts. */
+export class LeaseLost extends Error {
+  override readonly name = 'LeaseLost';
+  override readonly message = 'This worker no longer holds the request.';
+}
+
+interface Lease extends Holder {
+  controller: AbortController;
+  renewedAt: number;
+}
+
+/** Renews the claims of all running workflows with one statement, and aborts those that are lost. */
+export class Leases {
+  private readonly held = new Set<Lease>();
+  private renewals: NodeJS.Timeout | undefined;
+
+  constructor(private readonly postgres: Postgres) {}
+
+  /** Returns the function that ends the renewals. */
+  keep({ seq, fence }: Holder, controller: AbortController): () => void {
+    const lease = { seq, fence, controller, renewedAt: performance.now() };
+    this.held.add(lease);
+    // At a third of the lease, one renewal can go missing without costing the claim.
+    this.renewals ??= setInterval(() => void this.renew(), this.postgres.leaseMs / 3);
+    return () => {
+      this.held.delete(lease);
+      if (this.held.size > 0) return;
+      clearInterval(this.renewals);
+      this.renewals = undefined;
+    };
+  }
+
+  private async renew(): Promise<void> {
+    const { leaseMs, driver } = this.postgres;
+    const leases = [...this.held];
+    const startedAt = performance.now();
+    const renewal = within(leaseMs / 3, 'Renewing leases', renewLeases(this.postgres, leases, leaseMs));
+    const kept = await renewal.catch(() => undefined);
+    for (const lease of leases) {
+      if (kept?.has(lease.seq)) lease.renewedAt = startedAt;
+      // On PGlite a long step keeps the one session from us, and there is no other process to take over.
+      else if (kept || (!driver.embedded && performance.now() - lease.renewedAt > leaseMs)) {
+        lease.controller.abort(new LeaseLost());
+      }
+    }
+  }
+}

@@ -1,0 +1,44 @@
+import { Batcher, groupBy } from '../../flow/batcher.js';
+import { isolate } from '../../flow/isolate.js';
+import { isContention } from '../../postgres/faults.js';
+import type { Postgres } from '../../postgres/postgres.js';
+import { readSteps, type StepWrite, type StoredStep, writeSteps } from '../../postgres/steps.js';
+import { LeaseLost } from './leases.js';
+
+const LOCK_TIMEOUT_MS = 100;
+const STEP_BYTES = 8192;
+
+/** Reads and writes the steps of all running workflows, in shared batches. */
+export class StepStore {
+  private readonly reads: Batcher<string, StoredStep[]>;
+  private readonly writes: Batcher<StepWrite, boolean>;
+
+  constructor(postgres: Postgres) {
+    this.reads = new Batcher({ limit: 256 }, async (seqs) => {
+      const bySeq = groupBy(await readSteps(postgres, seqs), ({ seq }) => seq);
+      return seqs.map((seq) => bySeq.get(seq) ?? []);
+    });
+    const weigh = ({ steps }: StepWrite): number =>
+      steps.reduce(
+        (sum, { request, outcome }) => sum + ((request?.length ?? 0) + (outcome?.length ?? 0)) / STEP_BYTES,
+        1,
+      );
+    this.writes = new Batcher({ limit: 512, parallel: 2, weigh }, (batch) =>
+      isolate(batch, isContention, async (writes) => {
+        const held = await postgres.transaction({ lockTimeoutMs: LOCK_TIMEOUT_MS }, (session) => {
+          return writeSteps(session, writes, postgres.leaseMs);
+        });
+        return writes.map(({ holder }) => held.has(holder.seq));
+      }),
+    );
+  }
+
+  read(seq: string): Promise<StoredStep[]> {
+    return this.reads.add(seq);
+  }
+
+  /** Resolves once the steps are committed. Safe to repeat. */
+  async write(write: StepWrite): Promise<void> {
+    if (!(await this.writes.add(write))) throw new LeaseLost();
+  }
+}

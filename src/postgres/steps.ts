@@ -1,0 +1,104 @@
+import type { QueryConfig } from 'pg';
+import type { StepRecord } from '../app/admin.js';
+import type { Queryable } from './driver.js';
+import type { PendingRequest } from './lines.js';
+import { asMs, inMs, select, statement } from './select.js';
+
+export interface Step extends Pick<StepRecord, 'name' | 'kind' | 'state' | 'sends'> {
+  position: number;
+  /** JSON text, both. */
+  request: string | null;
+  outcome: string | null;
+}
+
+export interface StoredStep extends Step {
+  seq: string;
+  writtenAt: number;
+  firstSentAt: number | null;
+  /** On the database's clock, at the time of reading. */
+  firstSentAgoMs: number | null;
+  lastSentAgoMs: number | null;
+}
+
+export function readSteps(on: Queryable, seqs: string[]): Promise<StoredStep[]> {
+  return select<StoredStep>(
+    on,
+    `select seq, name, kind, state, position, sends, request, outcome, ${asMs('written_at')} as "writtenAt",
+       ${asMs('first_sent_at')} as "firstSentAt", ${asMs('clock_timestamp() - first_sent_at')} as "firstSentAgoMs",
+       ${asMs('clock_timestamp() - last_sent_at')} as "lastSentAgoMs"
+     from onceward.steps where seq = any($1::bigint[]) order by seq, position`,
+    [seqs],
+  );
+}
+
+export type Holder = Pick<PendingRequest, 'seq' | 'fence'>;
+
+export interface StepWrite {
+  holder: Holder;
+  steps: Step[];
+}
+
+const HOLDS = `seq = any($1::bigint[]) and fence = ($2::jsonb ->> seq::text)::uuid`;
+const EXTEND_LEASE = `update onceward.pending set ready_at = ${inMs('$3')}, due_at = ${inMs('$3')}`;
+
+const WRITE = `
+  with held as (${EXTEND_LEASE} where ${HOLDS} returning seq), written as (
+    insert into onceward.steps as old
+      (seq, name, kind, state, position, sends, request, outcome, first_sent_at, last_sent_at)
+    select seq, name, kind, state, position, sends, request, outcome, sent_at, sent_at
+    from json_to_recordset($4) as step
+      (seq bigint, name text, kind text, state text, position int, sends int, request text, outcome text),
+      lateral (select case when state = 'in_doubt' then clock_timestamp() end as sent_at) now
+    where seq in (select seq from held)
+    on conflict (seq, name) do update
+    set state = excluded.state, sends = excluded.sends, outcome = excluded.outcome, written_at = excluded.written_at,
+      first_sent_at = case when excluded.sends > 0 then coalesce(old.first_sent_at, excluded.first_sent_at) end,
+      last_sent_at = coalesce(excluded.last_sent_at, old.last_sent_at)
+  )`;
+
+function holding(holders: Holder[], leaseMs: number): unknown[] {
+  const fences = Object.fromEntries(holders.map(({ seq, fence }) => [seq, fence]));
+  return [Object.keys(fences), JSON.stringify(fences), leaseMs];
+}
+
+function writing(writes: StepWrite[], leaseMs: number): unknown[] {
+  const steps = writes.flatMap(({ holder, steps }) => steps.map((step) => ({ ...step, seq: holder.seq })));
+  const holders = writes.map(({ holder }) => holder);
+  return [...holding(holders, leaseMs), JSON.stringify(steps)];
+}
+
+/** Writes the steps of the holders whose fences still match, renews their leases, and says which they are. */
+export async function writeSteps(on: Queryable, writes: StepWrite[], leaseMs: number): Promise<Set<string>> {
+  const held = await select<Holder>(on, `${WRITE} select seq from held`, writing(writes, leaseMs));
+  return new Set(held.map(({ seq }) => seq));
+}
+
+/** The same for one holder, beside a step's own writes: a fence that does not match stops the commit. */
+export function writeStepsOrFail(write: StepWrite, leaseMs: number): QueryConfig {
+  return statement(`${WRITE} select onceward.expect_rows(count(*), 1) from held`, writing([write], leaseMs));
+}
+
+/** Says which holders still have their leases. A locked row needs no renewal, since nobody can claim it. */
+export async function renewLeases(on: Queryable, holders: Holder[], leaseMs: number): Promise<Set<string>> {
+  const held = await select<Holder>(
+    on,
+    `with renewed as (
+       ${EXTEND_LEASE} where seq = any(array(select seq from onceward.pending where ${HOLDS} for update skip locked)))
+     select seq from onceward.pending where ${HOLDS}`,
+    holding(holders, leaseMs),
+  );
+  return new Set(held.map(({ seq }) => seq));
+}
+
+/** For an operator's word on a call. The caller holds the request's row lock. */
+export async function overruleStep(
+  on: Queryable,
+  seq: string,
+  step: Pick<Step, 'name' | 'state' | 'outcome'>,
+): Promise<void> {
+  await select(
+    on,
+    'update onceward.steps set state = $3, outcome = $4, written_at = clock_timestamp() where seq = $1 and name = $2',
+    [seq, step.name, step.state, step.outcome],
+  );
+}

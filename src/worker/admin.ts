@@ -1,0 +1,32 @@
+import type { ActionOptions, Admin } from '../app/admin.js';
+import type { OuterTransaction } from '../app/once.js';
+import type { Pipeline } from '../pipeline/pipeline.js';
+import { checkKnownId, checkScope, type Identity } from '../request/identity.js';
+import { Actions } from './actions.js';
+import { history, list } from './inspection.js';
+import { QuarantineDesk } from './quarantine.js';
+
+/** Runs a public call on an open connection with a fitting schema. */
+export type Gate = <Value>(work: (installation: string) => Promise<Value>, tx?: OuterTransaction) => Promise<Value>;
+
+export function createAdmin(pipeline: Pipeline, gate: Gate): Admin {
+  const actions = new Actions(pipeline);
+  const desk = new QuarantineDesk(pipeline);
+  const identify = (requestId: string, options: ActionOptions | undefined): Identity => ({
+    requestId: checkKnownId(requestId),
+    scope: checkScope(options?.scope, pipeline.app.requireScope),
+  });
+  return {
+    list: (options = {}) => gate(() => list(pipeline, options)),
+    history: (id, options) => gate(() => history(pipeline, identify(id, options))),
+    redrive: (id, options = {}) => gate(() => actions.redrive(identify(id, options), options)),
+    cancel: (id, options = {}) => gate(() => actions.cancel(identify(id, options), options)),
+    abandon: (id, options = {}) => gate(() => actions.abandon(identify(id, options), options)),
+    resolve: (id, options) => gate(() => actions.resolve(identify(id, options), options), options.tx),
+    quarantine: {
+      list: (options) => gate(() => desk.list(options)),
+      admit: (id, options) => gate(() => desk.admit(id, options)),
+      discard: (id, options) => gate(() => desk.discard(id, options)),
+    },
+  };
+}

@@ -1,0 +1,95 @@
+import type { History, HistoryEntry, ListedRequest, ListFilter, Page, PageOptions, StepRecord } from '../app/admin.js';
+import { toRecord } from '../intake/lookup.js';
+import type { Pipeline } from '../pipeline/pipeline.js';
+import { type ListedRow, listRequests, readHistory } from '../postgres/history.js';
+import { findRequests, readInput } from '../postgres/requests.js';
+import { readSteps, type StoredStep } from '../postgres/steps.js';
+import { callKey } from '../request/call-key.js';
+import { invalidInput, notFound } from '../request/errors.js';
+import type { Identity } from '../request/identity.js';
+
+const MAX_PAGE = 1000;
+
+export function isRowId(text: unknown): text is string {
+  return typeof text === 'string' && /^\d{1,18}$/.test(text);
+}
+
+/** Reads one more than a page, to know whether there is another. */
+export async function paged<Row>(
+  { limit = 50, cursor }: PageOptions,
+  cursorOf: (row: Row) => string,
+  read: (range: { before: string | undefined; limit: number }) => Promise<Row[]>,
+): Promise<Page<Row>> {
+  if (!(Number.isInteger(limit) && limit >= 1 && limit <= MAX_PAGE)) {
+    throw invalidInput([{ field: 'limit', message: `must be from 1 to ${MAX_PAGE}` }]);
+  }
+  if (cursor !== undefined && !isRowId(cursor)) {
+    throw invalidInput([{ field: 'cursor', message: 'must be the `next` of an earlier page' }]);
+  }
+  const rows = await read({ before: cursor, limit: limit + 1 });
+  const items = rows.slice(0, limit);
+  return { items, next: rows.length > limit ? cursorOf(items.at(-1) as Row) : undefined };
+}
+
+export async function list(
+  { app, postgres }: Pipeline,
+  options: ListFilter & PageOptions,
+): Promise<Page<ListedRequest>> {
+  const { items, next } = await paged<ListedRow>(
+    options,
+    ({ seq }) => seq,
+    (range) => listRequests(postgres, app.name, options, range),
+  );
+  return { items: items.map(toListed), next };
+}
+
+export async function history({ app, postgres }: Pipeline, identity: Identity): Promise<History> {
+  const [row] = await listRequests(postgres, app.name, identity, { before: undefined, limit: 1 });
+  if (!row) {
+    const [known] = await findRequests(postgres, app.name, [identity]);
+    // Throws for a result that has expired.
+    if (known) toRecord(known);
+    throw notFound();
+  }
+  const request = toListed(row);
+  const [input, steps, noted] = await Promise.all([
+    readInput(postgres, row.seq),
+    readSteps(postgres, [row.seq]),
+    readHistory(postgres, row.seq),
+  ]);
+  // These two follow from the record, and so cost no write. A cancel is an action, and is noted already.
+  const implied = (event: HistoryEntry['event'], at: Date): HistoryEntry => ({
+    at,
+    event,
+    detail: null,
+    actor: null,
+    note: null,
+  });
+  const timeline = [implied('accepted', request.createdAt), ...noted];
+  if (request.final && request.status !== 'cancelled') timeline.push(implied(request.status, request.finishedAt));
+  return {
+    request,
+    input: JSON.parse(input ?? 'null'),
+    steps: steps.map((step) => toStep(app.name, identity, step)),
+    timeline,
+  };
+}
+
+function toListed(row: ListedRow): ListedRequest {
+  return { ...toRecord(row), scope: row.scope, entity: row.entity, lastError: row.lastError };
+}
+
+function toStep(app: string, identity: Identity, step: StoredStep): StepRecord {
+  const { name, kind, state, sends, firstSentAt } = step;
+  return {
+    name,
+    kind,
+    state,
+    idempotencyKey: kind === 'call' ? callKey(app, identity, name) : null,
+    request: JSON.parse(step.request ?? 'null'),
+    sends,
+    firstSentAt: firstSentAt === null ? null : new Date(firstSentAt),
+    value: JSON.parse(step.outcome ?? 'null'),
+    at: new Date(step.writtenAt),
+  };
+}

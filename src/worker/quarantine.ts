@@ -1,0 +1,47 @@
+import type { Page, Quarantine, QuarantineEntry, Signature } from '../app/admin.js';
+import type { Pipeline } from '../pipeline/pipeline.js';
+import { unpack } from '../pipeline/unpack.js';
+import { closeQuarantined, listQuarantined } from '../postgres/quarantine.js';
+import { OncewardError } from '../request/errors.js';
+import { isRowId, paged } from './inspection.js';
+
+/** What an operator can do with messages that could not become a request. */
+export class QuarantineDesk implements Quarantine {
+  constructor(private readonly pipeline: Pipeline) {}
+
+  list(options: Parameters<Quarantine['list']>[0] = {}): Promise<Page<QuarantineEntry>> {
+    const { app, postgres } = this.pipeline;
+    const state = options.state ?? 'waiting';
+    return paged<QuarantineEntry>(
+      options,
+      ({ id }) => id,
+      (range) => listQuarantined(postgres, app.name, { state, ...range }),
+    );
+  }
+
+  async admit(id: string, options: Parameters<Quarantine['admit']>[1] = {}): Promise<void> {
+    const { app, admitter } = this.pipeline;
+    const { origin, body, truncated } = await this.waiting(id);
+    if (truncated && !options.envelope) {
+      throw new OncewardError('TOO_LARGE', 'Only the start of this message was kept. Pass the `envelope` to admit.');
+    }
+    const message = options.envelope ? Buffer.from(JSON.stringify(options.envelope)) : body;
+    // Admitting is safe to repeat, so a crash before the entry is closed costs nothing.
+    const [refused] = await admitter.tryAdmit(unpack(app, { origin, body: message }));
+    if (refused) throw new OncewardError(refused.code, refused.reason);
+    await closeQuarantined(this.pipeline.postgres, id, 'admitted', options);
+  }
+
+  async discard(id: string, options: Signature = {}): Promise<void> {
+    await this.waiting(id);
+    await closeQuarantined(this.pipeline.postgres, id, 'discarded', options);
+  }
+
+  private async waiting(id: string): Promise<QuarantineEntry> {
+    const { app, postgres } = this.pipeline;
+    const [entry] = isRowId(id) ? await listQuarantined(postgres, app.name, { id, limit: 1 }) : [];
+    if (!entry) throw new OncewardError('REQUEST_NOT_FOUND', 'There is no such entry in quarantine.');
+    if (entry.state !== 'waiting') throw new OncewardError('NOT_APPLICABLE', `This entry was ${entry.state} already.`);
+    return entry;
+  }
+}
