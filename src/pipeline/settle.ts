@@ -1,3 +1,4 @@
+import { groupBy } from '../flow/batcher.js';
 import type { Publisher } from '../intake/publisher.js';
 import type { Waiters } from '../intake/waiters.js';
 import { type Change, changeStatements } from '../postgres/changes.js';
@@ -51,7 +52,9 @@ export class Settler {
   /** Writes changes that were decided outside a turn. Any whose request has moved on since is dropped. */
   async conclude(changes: Change[], lockTimeoutMs = LINE_WAIT_MS): Promise<void> {
     const requests = changes.map(({ request }) => request);
-    const lines = [...new Set(requests.map(({ line }) => line))].map((line) => ({ line, limit: 1, wait: true }));
+    // Reads past all that may leave a line, so that the one behind them is seen and woken.
+    const byLine = groupBy(requests, ({ line }) => line);
+    const lines = [...byLine].map(([line, { length }]) => ({ line, limit: length, wait: true }));
     await this.turn({ lockTimeoutMs }, lines, async (turn) => {
       const seqs = requests.map(({ seq }) => seq);
       const fences = new Map((await lockRequests(turn.session, seqs)).map(({ seq, fence }) => [seq, fence]));
