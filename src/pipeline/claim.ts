@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { App } from '../app/app.js';
 import { Batcher } from '../flow/batcher.js';
+import { Outage } from '../postgres/faults.js';
 import type { PendingRequest } from '../postgres/lines.js';
 import type { Postgres } from '../postgres/postgres.js';
 import { leadingRequests, lineRequest, type Run } from './run.js';
@@ -33,7 +34,7 @@ export class Claimer {
     const fence = randomUUID();
     const lines = runs.map((run) => lineRequest(run, run.limit));
     let claims: PendingRequest[][] = [];
-    await this.settler.turn({ lockTimeoutMs: LOCK_TIMEOUT_MS }, lines, async (turn) => {
+    const claiming = this.settler.turn({ lockTimeoutMs: LOCK_TIMEOUT_MS }, lines, async (turn) => {
       claims = runs.map((run) => {
         this.endExpiredClaims(turn, run);
         const leading = leadingRequests(this.app, turn, run, run.limit);
@@ -43,9 +44,17 @@ export class Claimer {
         turn.changes.push(reschedule(request, { status: 'running', readyInMs: this.postgres.leaseMs, fence }));
       }
     });
+    const unsure = await claiming.then(
+      () => false,
+      (error: unknown) => {
+        if (error instanceof Outage && claims.length > 0) return true;
+        throw error;
+      },
+    );
     for (const [index, run] of runs.entries()) {
       run.claimed = claims[index]?.map((request) => ({ ...request, status: 'running', fence })) ?? [];
-      run.limit = run.claimed.length;
+      // A claim whose commit may have landed is given back unused. Forgotten, it would count as a crash.
+      run.limit = unsure ? 0 : run.claimed.length;
     }
     return [];
   }
