@@ -33,6 +33,11 @@ export function isOutageState(state: string): boolean {
   return state !== '08P01' && /^(08...|53[0-3]00|57P0.|58...|25006)$/.test(state);
 }
 
+/** Outage states that a request's own SQL can cause each time: by a foreign server, memory, a file or a mode. */
+export function mayBeSelfMade(state: string): boolean {
+  return /^(08...|53200|58P0.|25006)$/.test(state);
+}
+
 export function isDeadlockState(state: string): boolean {
   return state === '40001' || state === '40P01';
 }

@@ -72,6 +72,7 @@ export async function openLines(session: Session, asked: LineRequest[]): Promise
     select<PendingRequest>(session, READ, [lines, asked.map(({ limit }) => limit)]),
     session.confirm(),
   ]);
+  session.writable = true;
   const byLine = groupBy(rows, ({ line }) => line);
   const ours = locked?.lines.match(/-?\d+/g) ?? [];
   return {

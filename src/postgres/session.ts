@@ -6,6 +6,7 @@ import {
   isDeadlockState,
   isOutageState,
   LOCK_NOT_AVAILABLE,
+  mayBeSelfMade,
   Outage,
   sqlState,
 } from './faults.js';
@@ -17,6 +18,8 @@ const TRANSACTION_ABORTED = '25P02';
  * even if a handler swallowed the error or threw another in its place.
  */
 export class Session implements Queryable {
+  /** Set once this transaction has locked rows, which shows that the server is there and takes writes. */
+  writable = false;
   private failure: unknown;
   private inFlight = 0;
   private abandoned = false;
@@ -79,7 +82,8 @@ export class Session implements Queryable {
     // The server gave up on a process that was frozen or blocked for a whole lease. That is no outage.
     if (sqlState(lost) === IDLE_TOO_LONG) return lost;
     if (state === IDLE_TOO_LONG) return this.failure;
-    if (lost || isOutageState(state)) return new Outage(this.failure ?? lost);
+    const isOutage = isOutageState(state) && !(this.writable && mayBeSelfMade(state));
+    if (lost || isOutage) return new Outage(this.failure ?? lost);
     if (isDeadlockState(state) || (this.impatient && state === LOCK_NOT_AVAILABLE)) return new Contention(this.failure);
     return sqlState(thrown) === TRANSACTION_ABORTED ? (this.failure ?? thrown) : thrown;
   }
