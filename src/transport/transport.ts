@@ -13,6 +13,8 @@ export interface Delivery {
   /** Where it came from, for quarantine. The same on a redelivery. */
   origin: string;
   body: Uint8Array;
+  /** What the broker says about it, for a source's `decode`. */
+  labels?: { id: string; name: string | null; key: string | null; headers: Record<string, string> };
 }
 
 /** Resolves once every delivery is durable, and only then may they be acknowledged. If it throws, hand them back. */
