@@ -83,6 +83,8 @@ create table onceward.quarantine (
   -- Of the origin and the bytes, so that a redelivery is stored once.
   digest text not null,
   origin text not null,
+  -- JSON: the source that read it and the message's labels, so that it can be decoded again.
+  source text,
   scope text collate "C",
   request_id text collate "C",
   code text not null,

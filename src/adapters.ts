@@ -16,6 +16,7 @@ import { Locks } from './redis/locks.js';
 import { SetupError } from './request/errors.js';
 import { describeError, type Logger } from './request/log.js';
 import { MIN_LEASE_MS, settings } from './settings.js';
+import { Endpoints } from './transport/endpoints.js';
 
 export interface ConnectOptions {
   /** A URL, your own pool, or `{ dataDir }` for PGlite (in memory without a folder). Default: `DATABASE_URL`. */
@@ -47,7 +48,7 @@ export async function openAdapters(app: App, options: ConnectOptions): Promise<O
     await reach(postgres, config);
     if (!redisTarget) {
       const channel = config && new NotifyChannel(postgres, config, app.name);
-      return { postgres, log, channel, close: () => driver.close() };
+      return { postgres, log, channel, endpoints: new Endpoints(undefined, undefined), close: () => driver.close() };
     }
     const { BullmqTransport } = await import('./transport/bullmq.js');
     const redis = await RedisLink.connect(redisTarget, log);
@@ -58,6 +59,7 @@ export async function openAdapters(app: App, options: ConnectOptions): Promise<O
       locks,
       cache: app.cacheMs > 0 ? new ResultCache(redis, app.name) : undefined,
       channel: new RedisChannel(redis, app.name),
+      endpoints: new Endpoints({ redis, queue, leaseMs, log }, undefined),
       transport: new BullmqTransport({ redis, queue, leaseMs, log }),
       async close() {
         locks.close();

@@ -85,7 +85,7 @@ class Connection {
       const drainMs = checkWhole('drainMs', options.drainMs ?? settings.drainMs(), 0);
       await this.ready();
       if (this.worker) throw new SetupError('This connection has a worker already. Stop it, or connect again.');
-      const starting = startWorker(this.pipeline, drainMs, this.health);
+      const starting = startWorker(this.pipeline, { drainMs, sources: options.sources ?? [] }, this.health);
       this.worker = starting;
       const forget = (): void => {
         if (this.worker === starting) this.worker = undefined;

@@ -1,6 +1,7 @@
 export type { ConnectOptions } from './adapters.js';
 export type {
   Admin,
+  EventRecord,
   History,
   HistoryEntry,
   ListedRequest,
@@ -9,6 +10,7 @@ export type {
   QuarantineEntry,
   Resolution,
   ResolveOptions,
+  SinkState,
   StepRecord,
 } from './app/admin.js';
 export { type App, type AppOptions, defineApp } from './app/app.js';
@@ -31,6 +33,8 @@ export type {
 } from './app/once.js';
 export { defer, isRejection, notSent, type Rejection, reject } from './app/outcomes.js';
 export type { Authenticate, Caller, Routes } from './app/serving.js';
+export { bullmqSink, type Emit, kafkaSink, type Sink, type WireEvent, webhookSink } from './app/sinks.js';
+export { bullmqSource, type Decode, kafkaSource, type Source, type SourceMessage } from './app/sources.js';
 export type { TransitionCommand } from './app/transition.js';
 export { defineTransition } from './app/transition.js';
 export {

@@ -2,6 +2,7 @@ import type { Envelope } from '../request/envelope.js';
 import type { RefusalCode } from '../request/errors.js';
 import type { ParkReason, RequestRecord, Status } from '../request/record.js';
 import type { OuterTransaction } from './once.js';
+import type { MessageLabels } from './sources.js';
 
 /** Who did it, and why. */
 export interface Signature {
@@ -81,6 +82,7 @@ export interface HistoryEntry {
     | 'redriven'
     | 'resolved'
     | 'abandoned'
+    | 'event_skipped'
     | 'succeeded'
     | 'rejected'
     | 'cancelled';
@@ -89,10 +91,35 @@ export interface HistoryEntry {
   note: string | null;
 }
 
+export interface EventRecord {
+  id: string;
+  type: string;
+  data: unknown;
+  at: Date;
+  /** The sinks that have not taken it yet. */
+  waitingFor: string[];
+}
+
+export interface SinkState {
+  name: string;
+  /** How many events it has not taken yet. */
+  waiting: number;
+  oldestAt: Date | null;
+  /** The first 20 events that failed at their last try. Each holds back its entity's later events. */
+  failing: { eventId: string; type: string; scope: string; requestId: string; attempts: number; error: string }[];
+}
+
+export interface Sinks {
+  list(): Promise<SinkState[]>;
+  /** Gives up on one failing event for one sink, so that those behind it go on. */
+  skip(sink: string, eventId: string, options?: Signature): Promise<void>;
+}
+
 export interface History {
   request: ListedRequest;
   input: unknown;
   steps: StepRecord[];
+  events: EventRecord[];
   /** Oldest first. */
   timeline: HistoryEntry[];
 }
@@ -101,6 +128,8 @@ export interface QuarantineEntry {
   id: string;
   createdAt: Date;
   origin: string;
+  /** For a source's message: which source, and the message's id, name, key and headers. */
+  source: { name: string; labels?: MessageLabels } | null;
   scope: string | null;
   requestId: string | null;
   code: RefusalCode;
@@ -134,4 +163,5 @@ export interface Admin {
   /** Makes a parked request's pending step throw the rejection `ABANDONED`. Refused while a call is in doubt. */
   abandon(requestId: string, options?: ActionOptions): Promise<RequestRecord>;
   readonly quarantine: Quarantine;
+  readonly sinks: Sinks;
 }

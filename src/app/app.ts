@@ -3,6 +3,8 @@ import { SetupError } from '../request/errors.js';
 import { type Command, checkName, checkWhole } from './definition.js';
 import type { Example } from './examples.js';
 import type { Authenticate, Routes } from './serving.js';
+import type { Sink } from './sinks.js';
+import type { Source } from './sources.js';
 
 export interface Limits {
   /** Default 256 KiB. */
@@ -25,6 +27,10 @@ export interface AppOptions<Exposed extends Command> {
   limits?: Partial<Limits>;
   /** How long Redis keeps a final record that was asked for. Default 60,000; 0 turns the cache off. */
   cacheMs?: number;
+  /** Queues and topics of your own, which every worker reads too. */
+  sources?: readonly Source[];
+  /** Where emitted events go. */
+  sinks?: readonly Sink[];
   authenticate?: Authenticate;
   routes?: Routes;
   /** A first tour of the API, which `onceward dev` prints as curl lines. */
@@ -36,13 +42,15 @@ export interface App<Exposed extends Command = Command>
   readonly commands: ReadonlyMap<string, Command>;
   readonly expose: readonly Exposed[];
   readonly examples: readonly Example[];
+  readonly sources: readonly Source[];
+  readonly sinks: readonly Sink[];
   readonly requireScope: boolean;
   readonly limits: Limits;
   readonly cacheMs: number;
 }
 
 export function defineApp<Exposed extends Command = never>(options: AppOptions<Exposed>): App<Exposed> {
-  const { expose = [], limits } = options;
+  const { expose = [], sources = [], sinks = [], limits } = options;
   const name = checkName('app', options.name);
   const commands = new Map<string, Command>();
   for (const command of options.commands ?? []) {
@@ -60,11 +68,15 @@ export function defineApp<Exposed extends Command = never>(options: AppOptions<E
       throw new SetupError(`An example of app ${name} sends ${example.send.name}. Add it to "expose".`);
     }
   }
+  const twice = sinks.find((sink, index) => sinks.findIndex((other) => other.name === sink.name) < index);
+  if (twice) throw new SetupError(`App ${name} has two sinks named ${twice.name}. Give each its own "name".`);
   const app: App<Exposed> = {
     ...options,
     commands,
     expose,
     examples,
+    sources,
+    sinks,
     requireScope: options.requireScope ?? false,
     limits: {
       inputBytes: checkWhole('limits.inputBytes', limits?.inputBytes ?? 256 * 1024),

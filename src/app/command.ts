@@ -3,12 +3,14 @@ import type { Stored } from '../request/json.js';
 import type { Resolution, ResolveOptions } from './admin.js';
 import type { Transaction } from './database.js';
 import { type Command, type CommonOptions, commonParts, type InputOf, type Parsed, type Schema } from './definition.js';
+import type { Emit } from './sinks.js';
 
 /** What code gets that runs inside one of Onceward's transactions. */
 export interface TransactionContext {
   tx: Transaction;
   /** The connection under `tx`, for plain SQL. */
   client: ClientBase;
+  emit: Emit;
   /** Submits a child request that commits with this transaction. Its id derives from the parent's id and `name`. */
   submit<Child extends Command>(
     name: string,

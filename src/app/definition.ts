@@ -62,6 +62,11 @@ export function checkName<Name extends string>(what: string, name: Name): Name {
   throw new SetupError(`The ${what} name ${JSON.stringify(name)} must be ${NAME_RULE}.`);
 }
 
+export function checkQueueName(name: string): string {
+  if (typeof name === 'string' && /^[^:\p{Cc}]+$/u.test(name)) return name;
+  throw new SetupError(`${JSON.stringify(name)} cannot name a queue, topic or group: it is empty, or holds a colon.`);
+}
+
 export function commonParts<Name extends string, Input extends Schema>(
   options: CommonOptions<Name, Input> & { concurrency?: number },
   whenParked: 'hold' | 'skip',

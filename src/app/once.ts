@@ -3,6 +3,7 @@ import type { Receipt, RequestRecord } from '../request/record.js';
 import type { Admin } from './admin.js';
 import type { Database } from './database.js';
 import type { Command, InputOf, ResultOf } from './definition.js';
+import type { Source } from './sources.js';
 
 export interface LookupOptions {
   scope?: string | undefined;
@@ -34,6 +35,8 @@ export interface Health {
 }
 
 export interface WorkOptions {
+  /** Read these too, besides the app's own. */
+  sources?: readonly Source[];
   /** How long `stop` waits for running requests. Default 10,000. */
   drainMs?: number;
 }

@@ -2,6 +2,7 @@ import type { PgTable } from 'drizzle-orm/pg-core';
 import type { Stored } from '../request/json.js';
 import { type Command, type CommonOptions, commonParts, type Parsed, type Schema } from './definition.js';
 import type { EntityId, Machine } from './machine.js';
+import type { Emit } from './sinks.js';
 
 export interface RowContext<Table extends PgTable, Input> {
   /** The row as the entity's earlier requests left it. */
@@ -15,6 +16,7 @@ export interface DecisionContext<Table extends PgTable, Input> extends RowContex
   /** Sets columns of the row, to plain values. The machine sets the state and the version. */
   update(values: Partial<Table['$inferInsert']>): void;
   insert<Into extends PgTable>(table: Into, values: Into['$inferInsert'] | Into['$inferInsert'][]): void;
+  emit: Emit;
 }
 
 type Synchronous<Result> = Result extends PromiseLike<unknown> ? never : Result;

@@ -41,12 +41,12 @@ export class Bell {
     this.wake?.();
   };
 
-  async sleep(ms: number): Promise<void> {
+  async sleep(ms?: number): Promise<void> {
     if (!this.rung) {
       let timer: NodeJS.Timeout | undefined;
       await new Promise<void>((resolve) => {
         this.wake = resolve;
-        timer = setTimeout(resolve, ms);
+        if (ms !== undefined) timer = setTimeout(resolve, ms);
       });
       clearTimeout(timer);
     }

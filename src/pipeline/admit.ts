@@ -99,8 +99,8 @@ export class Admitter {
     return this.refuse(arrival, submission, await refuseReuse(this.register, known, submission));
   }
 
-  private refuse({ origin, body }: Arrival, identity: Identity | undefined, error: unknown): Refused {
-    const kept = { origin, body: body(), identity };
+  private refuse({ origin, body, source }: Arrival, identity: Identity | undefined, error: unknown): Refused {
+    const kept = { origin, body: body(), source, identity };
     if (error instanceof OncewardError) return { ...kept, code: error.code, reason: error.message };
     // A look-up shows the reason to callers, so the text of the exception goes to the log alone.
     this.log.error(

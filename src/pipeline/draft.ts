@@ -1,11 +1,13 @@
 import type { PgTable } from 'drizzle-orm/pg-core';
-import type { Limits } from '../app/app.js';
+import type { App } from '../app/app.js';
 import type { Machine, Row } from '../app/machine.js';
 import type { TransitionCommand } from '../app/transition.js';
 import { groupBy } from '../flow/batcher.js';
 import type { Change } from '../postgres/changes.js';
+import type { NewEvent } from '../postgres/events.js';
 import type { PendingRequest } from '../postgres/lines.js';
 import { isSql, type MachineRows, type RowUpdate, type StoredRow } from '../postgres/machine-rows.js';
+import { Emitter } from './events.js';
 import { afterThrow, succeed } from './verdicts.js';
 
 export interface Decision {
@@ -22,16 +24,17 @@ interface DraftRow extends RowUpdate {
 export class Draft {
   // By where they are stored, since two machines, or two spellings of an id, may lead to one row.
   private readonly rows = new Map<string, DraftRow>();
+  readonly events: NewEvent[] = [];
   private readonly inserts: [PgTable, Row][] = [];
 
-  constructor(private readonly limits: Limits) {}
+  constructor(private readonly app: App) {}
 
   /** `stored` is the row as it was read, if there is one. */
   decide(decision: Decision, stored: StoredRow | undefined): Change {
     try {
       return this.apply(decision, stored && this.draftOf(decision.command.machine, stored));
     } catch (thrown) {
-      return afterThrow(decision.request, decision.command, thrown, this.limits);
+      return afterThrow(decision.request, decision.command, thrown, this.app.limits);
     }
   }
 
@@ -50,18 +53,20 @@ export class Draft {
     const obstacle = machine.obstacle(draft?.row, event, command.expectedVersion?.(input));
     if (!draft || (obstacle && !(obstacle.kind === 'already' && command.already))) throw obstacle?.rejection;
     const context = { row: copyOf(draft.row), input, requestId: request.requestId, scope: request.scope };
-    if (obstacle) return succeed(request, synchronous(command.already?.(context)), this.limits);
+    if (obstacle) return succeed(request, synchronous(command.already?.(context)), this.app.limits);
 
     const values: Row = {};
     const inserts: [PgTable, Row][] = [];
+    const emitter = new Emitter(this.app, request);
     const result = command.decide({
       ...context,
+      emit: emitter.emit,
       update: (given: Row) => assignColumns(machine, draft.row, values, given),
       insert: (table, given) => {
         for (const row of [given].flat() as Row[]) inserts.push([table, copyOf(row)]);
       },
     });
-    const finish = succeed(request, synchronous(result), this.limits);
+    const finish = succeed(request, synchronous(result), this.app.limits);
 
     const version = draft.row[machine.keys.version];
     values[machine.keys.state] = machine.edge(event).to;
@@ -70,6 +75,7 @@ export class Draft {
     Object.assign(draft.values, values);
     draft.machine = machine;
     for (const entry of inserts) this.inserts.push(entry);
+    this.events.push(...emitter.take());
     return finish;
   }
 

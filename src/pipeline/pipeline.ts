@@ -1,4 +1,5 @@
 import type { App } from '../app/app.js';
+import type { Source } from '../app/sources.js';
 import type { Channel } from '../flow/channel.js';
 import { Slots } from '../flow/slots.js';
 import { Lookup } from '../intake/lookup.js';
@@ -11,6 +12,7 @@ import { UserAccess } from '../postgres/user-access.js';
 import type { ResultCache } from '../redis/cache.js';
 import type { Locks } from '../redis/locks.js';
 import type { Logger } from '../request/log.js';
+import type { Endpoints } from '../transport/endpoints.js';
 import type { Transport } from '../transport/transport.js';
 import { Admitter } from './admit.js';
 import { Claimer } from './claim.js';
@@ -30,6 +32,7 @@ const RESERVED_CONNECTIONS = 2;
 export interface Adapters {
   postgres: Postgres;
   log: Logger;
+  endpoints: Endpoints;
   transport?: Transport;
   locks?: Locks;
   cache?: ResultCache;
@@ -38,6 +41,8 @@ export interface Adapters {
 
 export interface Pipeline extends Adapters {
   app: App;
+  /** The app's, and those that a worker here was given, by name. */
+  sources: Map<string, Source>;
   access: UserAccess;
   waiters: Waiters;
   lookup: Lookup;
@@ -58,7 +63,7 @@ export function assemble(app: App, adapters: Adapters): Pipeline {
   const submitter = new Submitter(app, register, lookup, waiters);
   const publisher = new Publisher(app, postgres, transport, log);
 
-  const settler = new Settler(postgres, waiters, publisher, log);
+  const settler = new Settler(app, postgres, waiters, publisher, log);
   const userCode = new UserCode(app, postgres, access, publisher);
   const connections = new Slots(Math.max(1, postgres.driver.size - RESERVED_CONNECTIONS));
   const workshop = { app, leaseMs: postgres.leaseMs, settler, userCode, connections, store: new StepStore(postgres) };
@@ -70,5 +75,6 @@ export function assemble(app: App, adapters: Adapters): Pipeline {
   const runner = new LineRunner(postgres, new Claimer(app, postgres, settler), settler, executors, connections, log);
   const scheduler = new Scheduler(app, postgres, runner, userCode, locks);
   const admitter = new Admitter(app, register, scheduler, waiters, postgres.leaseMs, log);
-  return { ...adapters, app, access, waiters, lookup, submitter, publisher, admitter, scheduler, settler };
+  const sources = new Map(app.sources.map((source) => [source.name, source]));
+  return { ...adapters, app, sources, access, waiters, lookup, submitter, publisher, admitter, scheduler, settler };
 }

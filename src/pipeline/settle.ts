@@ -1,7 +1,9 @@
+import type { App } from '../app/app.js';
 import { groupBy } from '../flow/batcher.js';
 import type { Publisher } from '../intake/publisher.js';
 import type { Waiters } from '../intake/waiters.js';
 import { type Change, changeStatements } from '../postgres/changes.js';
+import type { NewEvent } from '../postgres/events.js';
 import {
   type LineRequest,
   lockRequests,
@@ -14,6 +16,7 @@ import type { Postgres, TransactionOptions } from '../postgres/postgres.js';
 import type { NewRequest } from '../postgres/requests.js';
 import type { Session } from '../postgres/session.js';
 import type { Logger } from '../request/log.js';
+import { eventStatements } from './events.js';
 
 const LINE_WAIT_MS = 2000;
 
@@ -21,6 +24,7 @@ const LINE_WAIT_MS = 2000;
 export interface Turn extends OpenLines {
   session: Session;
   changes: Change[];
+  events: NewEvent[];
   /** Requests recorded in this transaction, to publish once it has committed. */
   children: NewRequest[];
 }
@@ -29,8 +33,11 @@ export interface Turn extends OpenLines {
 export class Settler {
   /** Set while a worker runs in this process, so that a short backoff need not wait for the next sweep. */
   onDue: ((inMs: number) => void) | undefined;
+  /** Set likewise, for the same reason. */
+  onEvents: (() => void) | undefined;
 
   constructor(
+    private readonly app: App,
     private readonly postgres: Postgres,
     private readonly waiters: Waiters,
     private readonly publisher: Publisher,
@@ -38,13 +45,15 @@ export class Settler {
   ) {}
 
   async turn(options: TransactionOptions, lines: LineRequest[], work: (turn: Turn) => Promise<void>): Promise<Turn> {
+    let emitted = false;
     const turn = await this.postgres.transaction(options, async (session) => {
-      const opened: Turn = { ...(await openLines(session, lines)), session, changes: [], children: [] };
+      const opened: Turn = { ...(await openLines(session, lines)), session, changes: [], events: [], children: [] };
       await work(opened);
-      this.write(opened);
+      emitted = this.write(opened);
       return opened;
     });
     this.report(turn.changes);
+    if (emitted) this.onEvents?.();
     for (const child of turn.children) this.publisher.publish(child);
     return turn;
   }
@@ -62,8 +71,11 @@ export class Settler {
     });
   }
 
-  private write({ session, changes, requests }: Turn): void {
+  /** Says whether it stored any events. */
+  private write({ session, changes, events, requests }: Turn): boolean {
     for (const statement of changeStatements(changes)) session.send(statement);
+    const emitted = eventStatements(this.app, changes, events);
+    for (const statement of emitted) session.send(statement);
     const { leaseMs } = this.postgres;
     const isAsleep = ({ dueInMs, readyInMs }: PendingRequest): boolean =>
       dueInMs !== null && dueInMs > Math.max(readyInMs, 0) + leaseMs;
@@ -71,6 +83,7 @@ export class Settler {
     const drowsy = [...changed].filter((line) => requests.get(line)?.some(isAsleep));
     // We mean to go on with these lines ourselves. The due time is for the case that we die first.
     if (drowsy.length > 0) session.send(wakeHeads(drowsy, leaseMs));
+    return emitted.length > 0;
   }
 
   /** Logs changes that have committed, and tells whoever waits for them. */

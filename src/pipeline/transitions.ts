@@ -75,7 +75,7 @@ export class TransitionExecutor implements Executor {
     await this.access.lend(turn.session, async ({ tx }) => {
       const rows = new MachineRows(this.access, turn.session, tx);
       await lockRows(rows, ready.filter(isReady), members.length === 1);
-      const draft = new Draft(this.app.limits);
+      const draft = new Draft(this.app);
       const held = new Set<Run>();
       for (const member of ready) {
         if (held.has(member.run)) {
@@ -91,6 +91,7 @@ export class TransitionExecutor implements Executor {
         if (change.kind === 'reschedule' && change.place !== null) held.add(member.run);
       }
       draft.write(rows);
+      turn.events = draft.events;
     });
   }
 

@@ -1,4 +1,5 @@
 import type { App } from '../app/app.js';
+import type { Refused } from '../postgres/quarantine.js';
 import { OncewardError } from '../request/errors.js';
 import { parseJson } from '../request/json.js';
 import type { Delivery } from '../transport/transport.js';
@@ -10,16 +11,20 @@ export interface Arrival {
   origin: string;
   /** Made only for quarantine. */
   body(): Uint8Array;
+  source?: Refused['source'];
   envelope?: unknown;
   unreadable?: OncewardError;
 }
 
-export function unpack(app: App, { origin, body }: Delivery): Arrival[] {
+export function checkMessageSize(app: App, body: Uint8Array): void {
   const limit = Math.max(MAX_MESSAGE_BYTES, 2 * app.limits.inputBytes);
+  if (body.length > limit)
+    throw new OncewardError('TOO_LARGE', `The message is ${body.length} bytes; the limit is ${limit}.`);
+}
+
+export function unpack(app: App, { origin, body }: Delivery): Arrival[] {
   try {
-    if (body.length > limit) {
-      throw new OncewardError('TOO_LARGE', `The message is ${body.length} bytes; the limit is ${limit}.`);
-    }
+    checkMessageSize(app, body);
     const value = parseJson(body);
     if (!Array.isArray(value)) return [{ origin, body: () => body, envelope: value }];
     return value.map((envelope, index) => ({

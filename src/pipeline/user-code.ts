@@ -8,6 +8,7 @@ import { evict, type PendingRequest } from '../postgres/lines.js';
 import type { Postgres } from '../postgres/postgres.js';
 import type { UserAccess } from '../postgres/user-access.js';
 import { checkKnownId, checkScope, childId } from '../request/identity.js';
+import { Emitter } from './events.js';
 import { resolveCall } from './intervene.js';
 import type { Turn } from './settle.js';
 
@@ -62,6 +63,7 @@ export class UserCode {
   ): Promise<Value> {
     const { session } = turn;
     const { signal } = controller;
+    const emitter = new Emitter(this.app, request);
     session.link.onLost = (error) => controller.abort(error);
     try {
       return await this.access.lend(session, ({ tx, client }) => {
@@ -81,7 +83,7 @@ export class UserCode {
           };
           return resolveCall(client, this.app, identity, { actor: `request ${request.requestId}`, ...options });
         };
-        return unlessAborted(signal, () => work({ tx, client, submit, resolve }));
+        return unlessAborted(signal, () => work({ tx, client, submit, resolve, emit: emitter.emit }));
       });
     } catch (error) {
       // A ROLLBACK would queue behind the statement that is still running.
@@ -90,6 +92,8 @@ export class UserCode {
         await evict(this.postgres, turn.backendPid, request.line).catch(() => undefined);
       }
       throw error;
+    } finally {
+      turn.events = emitter.take();
     }
   }
 

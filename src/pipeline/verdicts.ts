@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Limits } from '../app/app.js';
 import type { Command } from '../app/definition.js';
 import { type Deferral, isDeferral, isRejection, type Rejection, reject } from '../app/outcomes.js';
+import { backoffMs } from '../flow/backoff.js';
 import type { Change, Finish, Reschedule } from '../postgres/changes.js';
 import { Contention } from '../postgres/faults.js';
 import type { PendingRequest } from '../postgres/lines.js';
@@ -74,11 +75,9 @@ export function abandonment(): Rejection {
 }
 
 function retry(request: PendingRequest, command: Command, thrown: unknown): Reschedule {
-  const { attempts: allowed, baseMs, maxMs } = command.retry;
   const failure = { attempts: request.attempts + 1, error: describeError(thrown), stack: stackFrames(thrown) };
-  if (failure.attempts >= allowed) return park(request, command, 'exhausted', failure);
-  const longestMs = Math.min(maxMs, baseMs * 2 ** Math.min(request.attempts, 40));
-  return reschedule(request, { ...failure, crashes: 0, readyInMs: (longestMs * (1 + Math.random())) / 2 });
+  if (failure.attempts >= command.retry.attempts) return park(request, command, 'exhausted', failure);
+  return reschedule(request, { ...failure, crashes: 0, readyInMs: backoffMs(command.retry, request.attempts) });
 }
 
 function stepAside(request: PendingRequest, command: Command, { afterMs, deadlineMs }: Deferral): Reschedule {

@@ -11,6 +11,7 @@ export interface PendingRequest extends Identity {
   line: Line;
   place: string | null;
   command: string;
+  entity: string | null;
   input: string;
   status: 'queued' | 'running' | 'parked';
   reason: ParkReason | null;
@@ -26,7 +27,7 @@ export interface PendingRequest extends Identity {
   ageMs: number;
 }
 
-export const PENDING_COLUMNS = `p.seq, p.line, p.place, p.scope, p.request_id as "requestId", p.command, p.input,
+export const PENDING_COLUMNS = `p.seq, p.line, p.place, p.scope, p.request_id as "requestId", p.command, p.entity, p.input,
   p.status, p.reason, p.fence, p.attempts, p.crashes, p.abandons, p.entity_known as "entityKnown",
   ${asMs('p.ready_at - clock_timestamp()')} as "readyInMs", ${asMs('p.due_at - clock_timestamp()')} as "dueInMs",
   ${asMs('clock_timestamp() - p.created_at')} as "ageMs"`;

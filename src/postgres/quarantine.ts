@@ -11,6 +11,7 @@ export interface Refused {
   /** Where the message came from, such as a queue and a job's id. */
   origin: string;
   body: Uint8Array;
+  source?: QuarantineEntry['source'];
   /** If the message named a usable one. */
   identity: Identity | undefined;
   code: RefusalCode;
@@ -24,9 +25,13 @@ export async function insertQuarantined(
   messages: Refused[],
   maxBytes: number,
 ): Promise<void> {
-  const entries = messages.map(({ origin, body, identity, code, reason }) => ({
-    digest: createHash('sha256').update(`${origin}\n`).update(body).digest('base64url'),
+  const entries = messages.map(({ origin, body, source, identity, code, reason }) => ({
+    digest: createHash('sha256')
+      .update(`${source?.name ?? ''}\n${origin}\n`)
+      .update(body)
+      .digest('base64url'),
     origin: storableText(origin),
+    source: source && sourceText(source, maxBytes),
     scope: identity?.scope,
     id: identity?.requestId,
     code,
@@ -36,13 +41,18 @@ export async function insertQuarantined(
   }));
   await select(
     on,
-    `insert into onceward.quarantine (app, digest, origin, scope, request_id, code, reason, body, size)
-     select $1, digest, origin, scope, id, code, reason, decode(body, 'base64'), size
+    `insert into onceward.quarantine (app, digest, origin, source, scope, request_id, code, reason, body, size)
+     select $1, digest, origin, source, scope, id, code, reason, decode(body, 'base64'), size
      from json_to_recordset($2)
-       as sent (digest text, origin text, scope text, id text, code text, reason text, body text, size int)
+       as sent (digest text, origin text, source text, scope text, id text, code text, reason text, body text, size int)
      order by digest on conflict do nothing`,
     [app, JSON.stringify(entries)],
   );
+}
+
+function sourceText(source: NonNullable<Refused['source']>, maxBytes: number): string {
+  const text = JSON.stringify(source);
+  return text.length <= maxBytes ? text : JSON.stringify({ name: source.name });
 }
 
 export type QuarantineReason = Pick<Refused, 'code' | 'reason'>;
@@ -70,9 +80,11 @@ export async function listQuarantined(
   app: string,
   { id, state, before, limit }: { id?: string; state?: string; before?: string | undefined; limit: number },
 ): Promise<QuarantineEntry[]> {
-  const rows = await select<Omit<QuarantineEntry, 'createdAt' | 'body'> & { createdAt: number; body: string }>(
+  const rows = await select<
+    Omit<QuarantineEntry, 'createdAt' | 'body' | 'source'> & { createdAt: number; body: string; source: string | null }
+  >(
     on,
-    `select id, ${asMs('created_at')} as "createdAt", origin, scope, request_id as "requestId", code, reason,
+    `select id, ${asMs('created_at')} as "createdAt", origin, source, scope, request_id as "requestId", code, reason,
        encode(body, 'base64') as body, size > length(body) as truncated, state, actor, note
      from onceward.quarantine
      where app = $1 and ($2::bigint is null or id = $2) and ($3::text is null or state = $3)
@@ -80,7 +92,12 @@ export async function listQuarantined(
      order by id desc limit $5`,
     [app, id, state, before, limit],
   );
-  return rows.map((row) => ({ ...row, createdAt: new Date(row.createdAt), body: Buffer.from(row.body, 'base64') }));
+  return rows.map((row) => ({
+    ...row,
+    createdAt: new Date(row.createdAt),
+    source: JSON.parse(row.source ?? 'null'),
+    body: Buffer.from(row.body, 'base64'),
+  }));
 }
 
 export async function closeQuarantined(

@@ -3,7 +3,7 @@ import type { Redis, RedisOptions } from 'ioredis';
 import { chunks } from '../flow/batcher.js';
 import { within } from '../flow/deadline.js';
 import { describeError, type Logger } from '../request/log.js';
-import { type Consumer, type Outgoing, packShare, type Receive, type Transport } from './transport.js';
+import { type Consumer, type Outgoing, type Outlet, packShare, type Receive, type Transport } from './transport.js';
 
 // BullMQ fetches one job at a time, so batches can only form from jobs that are open together.
 const OPEN_JOBS = 128;
@@ -19,30 +19,19 @@ export interface RedisSource {
 export interface BullmqOptions {
   redis: RedisSource;
   queue: string;
+  prefix?: string | undefined;
   leaseMs: number;
   log: Logger;
 }
 
-/** Each delivery is a job of its own. A job id as the dedup key would hide conflicts and end with the job. */
-export class BullmqTransport implements Transport {
+class JobWriter {
   private queue: Queue | undefined;
 
   constructor(private readonly options: BullmqOptions) {}
 
-  get available(): boolean {
-    return this.options.redis.available;
-  }
-
-  async publish(messages: Outgoing[]): Promise<void> {
-    const jobs = chunks(messages, 1, packShare).map((pack) => ({
-      name: 'onceward',
-      data: pack.map(({ envelope }) => envelope),
-      opts: { removeOnComplete: true },
-    }));
-    this.queue ??= new Queue(this.options.queue, { connection: this.options.redis.client }).on(
-      'error',
-      () => undefined,
-    );
+  async add(jobs: Parameters<Queue['addBulk']>[0]): Promise<void> {
+    const { redis, queue, prefix = 'bull' } = this.options;
+    this.queue ??= new Queue(queue, { connection: redis.client, prefix }).on('error', () => undefined);
     try {
       await within(DEADLINE_MS, 'Adding jobs', this.queue.addBulk(jobs));
     } catch (error) {
@@ -52,17 +41,53 @@ export class BullmqTransport implements Transport {
     }
   }
 
-  async consume(receive: Receive): Promise<Consumer> {
-    return consumeQueue(this.options, (job) =>
-      receive([{ origin: `bullmq:${this.options.queue}:${job.id}`, body: Buffer.from(job.data) }]),
-    );
-  }
-
   async close(): Promise<void> {
     const { queue } = this;
     this.queue = undefined;
     if (queue) await within(DEADLINE_MS, 'Closing the queue', queue.close()).catch(() => undefined);
   }
+}
+
+/** Each delivery is a job of its own. A job id as the dedup key would hide conflicts and end with the job. */
+export class BullmqTransport implements Transport {
+  private readonly writer: JobWriter;
+
+  constructor(private readonly options: BullmqOptions) {
+    this.writer = new JobWriter(options);
+  }
+
+  get available(): boolean {
+    return this.options.redis.available;
+  }
+
+  publish(messages: Outgoing[]): Promise<void> {
+    const packs = chunks(messages, 1, packShare).map((pack) => pack.map(({ envelope }) => envelope));
+    return this.writer.add(packs.map((data) => ({ name: 'onceward', data, opts: { removeOnComplete: true } })));
+  }
+
+  async consume(receive: Receive): Promise<Consumer> {
+    return consumeQueue(this.options, receive);
+  }
+
+  close(): Promise<void> {
+    return this.writer.close();
+  }
+}
+
+export function bullmqOutlet(options: BullmqOptions): Outlet {
+  const writer = new JobWriter(options);
+  return {
+    batch: 256,
+    parallel: 1,
+    async send(events) {
+      if (!options.redis.available) throw new Error('Redis is not usable.');
+      // With the job id, BullMQ drops a repeat for as long as it keeps the first.
+      await writer.add(
+        events.map(({ event }) => ({ name: event.type, data: event, opts: { jobId: `event-${event.id}` } })),
+      );
+    },
+    close: () => writer.close(),
+  };
 }
 
 /** Leaves a job's data as text. BullMQ's own parsing would fail outside the processor, and round large numbers. */
@@ -72,14 +97,15 @@ class TextWorker extends Worker<string> {
   }
 }
 
-function consumeQueue(
-  { redis, queue, leaseMs, log }: BullmqOptions,
-  process: (job: Job<string>) => Promise<void>,
+export function consumeQueue(
+  { redis, queue, prefix = 'bull', leaseMs, log }: BullmqOptions,
+  receive: Receive,
 ): Consumer {
   const connection = redis.open({ maxRetriesPerRequest: null, enableOfflineQueue: true, commandTimeout: undefined });
   const processor = async (job: Job<string>, token?: string): Promise<void> => {
     try {
-      await process(job);
+      const labels = { id: String(job.id), name: job.name, key: null, headers: {} };
+      await receive([{ origin: `bullmq:${queue}:${job.id}`, body: Buffer.from(job.data), labels }]);
     } catch {
       // Never fail a job: another producer's may have one attempt only. If this fails too, it comes back as stalled.
       await job.moveToWait(token).catch(() => undefined);
@@ -88,6 +114,7 @@ function consumeQueue(
   };
   const worker = new TextWorker(queue, processor, {
     connection,
+    prefix,
     concurrency: OPEN_JOBS,
     lockDuration: leaseMs,
     stalledInterval: Math.ceil(leaseMs / 4),

@@ -1,3 +1,5 @@
+import type { WireEvent } from '../app/sinks.js';
+import type { MessageLabels } from '../app/sources.js';
 import type { Envelope } from '../request/envelope.js';
 
 export interface Outgoing {
@@ -14,7 +16,7 @@ export interface Delivery {
   origin: string;
   body: Uint8Array;
   /** What the broker says about it, for a source's `decode`. */
-  labels?: { id: string; name: string | null; key: string | null; headers: Record<string, string> };
+  labels?: MessageLabels;
 }
 
 /** Resolves once every delivery is durable, and only then may they be acknowledged. If it throws, hand them back. */
@@ -33,6 +35,23 @@ export interface Transport {
   publish(messages: Outgoing[]): Promise<void>;
   consume(receive: Receive): Promise<Consumer>;
   close(): Promise<void>;
+}
+
+export interface OutgoingEvent {
+  /** Events with one key belong in one partition. */
+  key: string;
+  event: WireEvent;
+}
+
+/** A sink, opened. */
+export interface Outlet {
+  /** The most events in one `send`. */
+  batch: number;
+  /** How many entities may have a `send` under way at once. */
+  parallel: number;
+  /** In order, and within a deadline. If it throws, any of them may have arrived. */
+  send(events: OutgoingEvent[]): Promise<void>;
+  close?(): Promise<void>;
 }
 
 const MAX_PACK_BYTES = 512 * 1024;

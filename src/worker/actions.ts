@@ -1,6 +1,7 @@
 import type { ActionOptions, Resolution, ResolveOptions } from '../app/admin.js';
 import type { OuterTransaction } from '../app/once.js';
 import { toRecord } from '../intake/lookup.js';
+import { eventStatements } from '../pipeline/events.js';
 import { intervene, resolveCall, resume, type Seized, seize } from '../pipeline/intervene.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { abandonment, rejectionText } from '../pipeline/verdicts.js';
@@ -74,7 +75,10 @@ export class Actions {
     const [change, known] = await postgres.transaction({ lockTimeoutMs: LOCK_TIMEOUT_MS }, async (session) => {
       const decided = decide(await seize(session, app, identity));
       if (decided) await intervene(session, decided, event, options);
-      if (decided?.kind === 'finish') session.send(wakeHeads([decided.request.line], 0));
+      if (decided?.kind === 'finish') {
+        for (const statement of [...eventStatements(app, [decided], []), wakeHeads([decided.request.line], 0)])
+          session.send(statement);
+      }
       return [decided, (await findRequests(session, app.name, [identity]))[0]] as const;
     });
     if (!known) throw notFound();

@@ -5,6 +5,7 @@ import { checkKnownId, checkScope, type Identity } from '../request/identity.js'
 import { Actions } from './actions.js';
 import { history, list } from './inspection.js';
 import { QuarantineDesk } from './quarantine.js';
+import { listSinks, skipEvent } from './sinks.js';
 
 /** Runs a public call on an open connection with a fitting schema. */
 export type Gate = <Value>(work: (installation: string) => Promise<Value>, tx?: OuterTransaction) => Promise<Value>;
@@ -23,6 +24,10 @@ export function createAdmin(pipeline: Pipeline, gate: Gate): Admin {
     cancel: (id, options = {}) => gate(() => actions.cancel(identify(id, options), options)),
     abandon: (id, options = {}) => gate(() => actions.abandon(identify(id, options), options)),
     resolve: (id, options) => gate(() => actions.resolve(identify(id, options), options), options.tx),
+    sinks: {
+      list: () => gate(() => listSinks(pipeline)),
+      skip: (sink, eventId, options = {}) => gate(() => skipEvent(pipeline, sink, eventId, options)),
+    },
     quarantine: {
       list: (options) => gate(() => desk.list(options)),
       admit: (id, options) => gate(() => desk.admit(id, options)),

@@ -1,6 +1,7 @@
 import type { History, HistoryEntry, ListedRequest, ListFilter, Page, PageOptions, StepRecord } from '../app/admin.js';
 import { toRecord } from '../intake/lookup.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
+import { readEvents } from '../postgres/events.js';
 import { type ListedRow, listRequests, readHistory } from '../postgres/history.js';
 import { findRequests, readInput } from '../postgres/requests.js';
 import { readSteps, type StoredStep } from '../postgres/steps.js';
@@ -52,10 +53,16 @@ export async function history({ app, postgres }: Pipeline, identity: Identity): 
     throw notFound();
   }
   const request = toListed(row);
-  const [input, steps, noted] = await Promise.all([
+  const [input, steps, noted, events] = await Promise.all([
     readInput(postgres, row.seq),
     readSteps(postgres, [row.seq]),
     readHistory(postgres, row.seq),
+    readEvents(
+      postgres,
+      app.name,
+      app.sinks.map(({ name }) => name),
+      row.seq,
+    ),
   ]);
   // These two follow from the record, and so cost no write. A cancel is an action, and is noted already.
   const implied = (event: HistoryEntry['event'], at: Date): HistoryEntry => ({
@@ -71,6 +78,7 @@ export async function history({ app, postgres }: Pipeline, identity: Identity): 
     request,
     input: JSON.parse(input ?? 'null'),
     steps: steps.map((step) => toStep(app.name, identity, step)),
+    events,
     timeline,
   };
 }

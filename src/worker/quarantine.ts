@@ -1,9 +1,12 @@
 import type { Page, Quarantine, QuarantineEntry, Signature } from '../app/admin.js';
+import { decode } from '../pipeline/decode.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
-import { unpack } from '../pipeline/unpack.js';
+import { type Arrival, unpack } from '../pipeline/unpack.js';
 import { closeQuarantined, listQuarantined } from '../postgres/quarantine.js';
 import { OncewardError } from '../request/errors.js';
 import { isRowId, paged } from './inspection.js';
+
+const DECODE_WAIT_MS = 10_000;
 
 /** What an operator can do with messages that could not become a request. */
 export class QuarantineDesk implements Quarantine {
@@ -21,13 +24,16 @@ export class QuarantineDesk implements Quarantine {
 
   async admit(id: string, options: Parameters<Quarantine['admit']>[1] = {}): Promise<void> {
     const { app, admitter } = this.pipeline;
-    const { origin, body, truncated } = await this.waiting(id);
+    const entry = await this.waiting(id);
+    const { origin, truncated } = entry;
     if (truncated && !options.envelope) {
       throw new OncewardError('TOO_LARGE', 'Only the start of this message was kept. Pass the `envelope` to admit.');
     }
-    const message = options.envelope ? Buffer.from(JSON.stringify(options.envelope)) : body;
+    const arrivals = options.envelope
+      ? unpack(app, { origin, body: Buffer.from(JSON.stringify(options.envelope)) })
+      : await this.readAgain(entry);
     // Admitting is safe to repeat, so a crash before the entry is closed costs nothing.
-    const [refused] = await admitter.tryAdmit(unpack(app, { origin, body: message }));
+    const [refused] = await admitter.tryAdmit(arrivals);
     if (refused) throw new OncewardError(refused.code, refused.reason);
     await closeQuarantined(this.pipeline.postgres, id, 'admitted', options);
   }
@@ -35,6 +41,19 @@ export class QuarantineDesk implements Quarantine {
   async discard(id: string, options: Signature = {}): Promise<void> {
     await this.waiting(id);
     await closeQuarantined(this.pipeline.postgres, id, 'discarded', options);
+  }
+
+  private async readAgain({ origin, body, source: from }: QuarantineEntry): Promise<Arrival[]> {
+    const { app, sources } = this.pipeline;
+    if (!from) return unpack(app, { origin, body });
+    const source = sources.get(from.name);
+    if (!source) {
+      throw new OncewardError(
+        'NOT_APPLICABLE',
+        `This process lacks the source ${from.name}. Declare it on the app, or pass an envelope.`,
+      );
+    }
+    return decode(app, source, { origin, body, labels: from.labels }, AbortSignal.timeout(DECODE_WAIT_MS));
   }
 
   private async waiting(id: string): Promise<QuarantineEntry> {

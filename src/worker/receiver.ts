@@ -1,12 +1,14 @@
 import type { App } from '../app/app.js';
+import type { Source } from '../app/sources.js';
 import { chunks } from '../flow/batcher.js';
 import { pause } from '../flow/deadline.js';
 import { Slots } from '../flow/slots.js';
 import type { Admitter } from '../pipeline/admit.js';
+import { decode } from '../pipeline/decode.js';
 import type { Scheduler } from '../pipeline/scheduler.js';
 import { type Arrival, unpack } from '../pipeline/unpack.js';
 import { describeError, type Logger } from '../request/log.js';
-import type { Delivery } from '../transport/transport.js';
+import type { Delivery, Receive } from '../transport/transport.js';
 
 const ARRIVALS_AT_ONCE = 1024;
 const RUN_LENGTH = 256;
@@ -29,6 +31,16 @@ export class Receiver {
     const arrivals = deliveries.flatMap((delivery) => unpack(this.app, delivery));
     for (const run of chunks(arrivals, RUN_LENGTH)) await this.admit(run);
   };
+
+  receiveFrom(source: Source): Receive {
+    return async (deliveries) => {
+      for (const run of chunks(deliveries, RUN_LENGTH)) {
+        const arrivals: Arrival[] = [];
+        for (const delivery of run) arrivals.push(...(await decode(this.app, source, delivery, this.stopping)));
+        for (const part of chunks(arrivals, RUN_LENGTH)) await this.admit(part);
+      }
+    };
+  }
 
   private async admit(arrivals: Arrival[]): Promise<void> {
     for (let failures = 0; ; failures++) {

@@ -1,6 +1,10 @@
+import { setMaxListeners } from 'node:events';
 import type { Health, Worker } from '../app/once.js';
+import type { Source } from '../app/sources.js';
 import { within } from '../flow/deadline.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
+import type { Consumer } from '../transport/transport.js';
+import { Courier, watchOutbox } from './courier.js';
 import { keepPresent } from './presence.js';
 import { Receiver } from './receiver.js';
 import { Sweeper } from './sweeper.js';
@@ -8,33 +12,62 @@ import { Sweeper } from './sweeper.js';
 // On top of the drain, for acknowledging deliveries and handing work back.
 const WIND_DOWN_MS = 4000;
 
-export async function startWorker(pipeline: Pipeline, drainMs: number, health: () => Promise<Health>): Promise<Worker> {
-  const { app, postgres, transport, log, scheduler, settler, admitter, publisher } = pipeline;
+export async function startWorker(
+  pipeline: Pipeline,
+  { drainMs, sources }: { drainMs: number; sources: readonly Source[] },
+  health: () => Promise<Health>,
+): Promise<Worker> {
+  const { app, postgres, transport, endpoints, log, scheduler, settler, admitter, publisher } = pipeline;
   const stopping = new AbortController();
+  // Every loop, sink and waiting decode listens to it.
+  setMaxListeners(0, stopping.signal);
   const receiver = new Receiver(app, admitter, scheduler, stopping.signal, log);
   const sweeper = new Sweeper(app, postgres, scheduler, log);
+  const couriers = await Promise.all(
+    app.sinks.map(async (sink) => new Courier(app.name, sink, await endpoints.outlet(sink), postgres, log)),
+  );
 
   scheduler.working = true;
   publisher.handOff = ({ line, command }) => scheduler.offer(line, command);
   settler.onDue = sweeper.sweepWithin;
-  const consumer = await transport?.consume(receiver.receive);
-  const loops = [sweeper.run(stopping.signal), keepPresent(app, postgres, settler, log, stopping.signal)];
-  log.info({ app: app.name, commands: app.commands.size }, 'worker started');
+  settler.onEvents = () => {
+    for (const { bell } of couriers) bell.ring();
+  };
+  const consumers: Consumer[] = [];
+  const loops = [
+    sweeper.run(stopping.signal),
+    keepPresent(app, postgres, settler, log, stopping.signal),
+    watchOutbox(app.name, couriers, postgres, stopping.signal),
+    ...couriers.map((courier) => courier.run(stopping.signal)),
+  ];
 
   const stop = async (): Promise<void> => {
     stopping.abort();
     publisher.handOff = undefined;
     settler.onDue = undefined;
-    const ending = Promise.all([scheduler.drain(drainMs), consumer?.close(), ...loops]);
+    settler.onEvents = undefined;
+    const ending = Promise.all([scheduler.drain(drainMs), ...consumers.map((consumer) => consumer.close()), ...loops]);
     // With Postgres stalled, nothing can be handed back. Due times cover it.
     await within(drainMs + WIND_DOWN_MS, 'Stopping', ending).catch(() => undefined);
     log.info({ app: app.name }, 'worker stopped');
   };
+  try {
+    if (transport) consumers.push(await transport.consume(receiver.receive));
+    for (const source of new Map([...app.sources, ...sources].map((each) => [each.name, each])).values()) {
+      pipeline.sources.set(source.name, source);
+      consumers.push(await endpoints.consume(source, receiver.receiveFrom(source)));
+    }
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+  log.info({ app: app.name, commands: app.commands.size }, 'worker started');
+
   let stopped: Promise<void> | undefined;
   return {
     async health() {
-      const own = stopped ? 'The worker is stopping.' : consumer?.problem();
-      const problems = [...(await health()).problems, ...(own ? [own] : [])];
+      const own = stopped ? ['The worker is stopping.'] : consumers.flatMap((consumer) => consumer.problem() ?? []);
+      const problems = [...(await health()).problems, ...own];
       return { ready: problems.length === 0, problems };
     },
     stop() {

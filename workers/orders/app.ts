@@ -1,9 +1,11 @@
-import { defineApp } from 'onceward';
+import { defineApp, webhookSink } from 'onceward';
 import { cancelOrder, createOrder, payOrder, shipOrder } from './orders.js';
 import { routes } from './routes.js';
 import { creditWallet, debitWallet, openWallet } from './wallets.js';
 
 const commands = [openWallet, creditWallet, debitWallet, createOrder, payOrder, shipOrder, cancelOrder];
+
+const { EVENTS_URL: url, EVENTS_SECRET: secret = '' } = process.env;
 
 export default defineApp({
   name: 'orders',
@@ -12,6 +14,7 @@ export default defineApp({
   expose: commands,
   migrations: new URL('./migrations', import.meta.url),
   drizzle: { casing: 'snake_case' },
+  sinks: url ? [webhookSink({ url, secret })] : [],
   routes,
   examples: [
     { title: 'Open a wallet', send: openWallet, requestId: 'open-1', input: { walletId: 'w1' } },

@@ -45,14 +45,17 @@ export const createOrder = defineCommand({
   description: 'Creates an unpaid order. The same order under a new request_id answers with the existing one.',
   input: z.strictObject({ orderNo: reference, walletId: reference, amount: cents }),
   entity: (input) => order.entity(input.orderNo),
-  async handle({ input, tx, scope }) {
+  async handle({ input, tx, scope, emit }) {
     if (!(await findWallet(tx, scope, input.walletId))) throw reject('ENTITY_NOT_FOUND', 'There is no such wallet.');
     const [created] = await tx
       .insert(orders)
       .values({ tenantId: scope, ...input })
       .onConflictDoNothing()
       .returning();
-    if (created) return { ...view(created), created: true };
+    if (created) {
+      emit('order.created', view(created));
+      return { ...view(created), created: true };
+    }
     const existing = await findOrder(tx, scope, input.orderNo);
     if (existing?.walletId === input.walletId && existing.amount === input.amount) {
       return { ...existing, created: false };
@@ -71,7 +74,7 @@ export const payOrder = defineCommand({
   description: 'Pays an order from its wallet. A paid order is not charged again.',
   input: oneOrder,
   entity: (input) => order.entity(input.orderNo),
-  async handle({ input: { orderNo }, tx, scope, requestId }) {
+  async handle({ input: { orderNo }, tx, scope, requestId, emit }) {
     const paid = await order.tryApply(tx, orderNo, 'pay', { scope, set: { paidAt: sql`now()` } });
     if (paid.kind === 'already') return view(paid.row);
     if (paid.kind !== 'applied') throw paid.rejection;
@@ -86,6 +89,7 @@ export const payOrder = defineCommand({
     if (debited.kind === 'CONDITION_FAILED') throw insufficientFunds(debited.row.balance);
     if (debited.kind !== 'applied') throw debited.rejection;
     await tx.insert(ledger).values({ tenantId: scope, walletId, amount: -amount, requestId, orderNo });
+    emit('order.paid', view(paid.row));
     return view(paid.row);
   },
 });
@@ -95,7 +99,7 @@ export const cancelOrder = defineCommand({
   description: 'Cancels an order that has not shipped, and returns the money if it was paid.',
   input: oneOrder,
   entity: (input) => order.entity(input.orderNo),
-  async handle({ input: { orderNo }, tx, scope, requestId }) {
+  async handle({ input: { orderNo }, tx, scope, requestId, emit }) {
     const cancelled = await order.tryApply(tx, orderNo, 'cancel', { scope });
     if (cancelled.kind === 'already') return view(cancelled.row);
     if (cancelled.kind !== 'applied') throw cancelled.rejection;
@@ -105,6 +109,7 @@ export const cancelOrder = defineCommand({
       await wallet.apply(tx, walletId, 'credit', { scope, set: { balance: sql`${wallets.balance} + ${amount}` } });
       await tx.insert(ledger).values({ tenantId: scope, walletId, amount, requestId, orderNo });
     }
+    emit('order.cancelled', view(cancelled.row));
     return view(cancelled.row);
   },
 });
@@ -117,5 +122,9 @@ export const shipOrder = defineTransition({
   event: 'ship',
   id: (input) => input.orderNo,
   already: ({ row }) => view(row),
-  decide: ({ row }) => view({ ...row, status: 'shipped' }),
+  decide({ row, emit }) {
+    const shipped = view({ ...row, status: 'shipped' });
+    emit('order.shipped', shipped);
+    return shipped;
+  },
 });

@@ -58,11 +58,12 @@ export const creditWallet = defineTransition({
   machine: wallet,
   event: 'credit',
   id: (input) => input.walletId,
-  decide({ row, input: { walletId, amount }, requestId, scope, update, insert }) {
+  decide({ row, input: { walletId, amount }, requestId, scope, update, insert, emit }) {
     const balance = row.balance + amount;
     if (balance > MAX_BALANCE) throw reject('BALANCE_LIMIT', 'The wallet cannot hold that much.');
     update({ balance });
     insert(ledger, { tenantId: scope, walletId, amount, requestId });
+    emit('wallet.credited', { walletId, amount, balance });
     return { walletId, balance };
   },
 });
@@ -74,11 +75,12 @@ export const debitWallet = defineTransition({
   machine: wallet,
   event: 'debit',
   id: (input) => input.walletId,
-  decide({ row, input: { walletId, amount }, requestId, scope, update, insert }) {
+  decide({ row, input: { walletId, amount }, requestId, scope, update, insert, emit }) {
     const balance = row.balance - amount;
     if (balance < 0) throw insufficientFunds(row.balance);
     update({ balance });
     insert(ledger, { tenantId: scope, walletId, amount: -amount, requestId });
+    emit('wallet.debited', { walletId, amount, balance });
     return { walletId, balance };
   },
 });

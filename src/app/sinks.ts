@@ -1,0 +1,77 @@
+import { SetupError } from '../request/errors.js';
+import { checkName, checkQueueName, checkWhole } from './definition.js';
+
+export const REQUEST_FINISHED = 'request.finished';
+
+/** Stores an event with the transaction, and only with it. */
+export type Emit = (type: string, data?: unknown) => void;
+
+/** An event as a sink gets it. */
+export interface WireEvent {
+  /** The same on every delivery. */
+  id: string;
+  type: string;
+  timestamp: string;
+  scope: string;
+  request_id: string;
+  data: unknown;
+}
+
+export interface SinkOptions {
+  /** Undelivered events are kept under this name, so keep it stable. Default: the topic, the queue, or `webhook`. */
+  name?: string;
+  /** Default: all that handlers emit. */
+  types?: readonly string[];
+  /** Also send `request.finished` for every request that becomes final. */
+  finished?: boolean;
+  /** Failed events are tried again without end. Default: 200 ms, doubling up to 5 s; for a webhook, up to 60 s. */
+  retry?: { baseMs?: number; maxMs?: number };
+}
+
+interface SinkBase {
+  readonly name: string;
+  readonly retry: { baseMs: number; maxMs: number };
+  takes(type: string): boolean;
+}
+
+export type KafkaSink = SinkBase & { readonly kind: 'kafka'; readonly topic: string };
+export type BullmqSink = SinkBase & { readonly kind: 'bullmq'; readonly queue: string; readonly prefix?: string };
+export type WebhookSink = SinkBase & { readonly kind: 'webhook'; url: string; secret: string; timeoutMs: number };
+export type Sink = KafkaSink | BullmqSink | WebhookSink;
+
+function sinkBase({ name, types, finished, retry }: SinkOptions, usualName: string, usualMaxMs: number): SinkBase {
+  return {
+    name: checkName('sink', name ?? usualName.replace(/[^\w.-]|^[_.-]+/g, '').slice(0, 100)),
+    retry: {
+      baseMs: checkWhole('retry.baseMs of a sink', retry?.baseMs ?? 200),
+      maxMs: checkWhole('retry.maxMs of a sink', retry?.maxMs ?? usualMaxMs),
+    },
+    takes: (type) =>
+      type === REQUEST_FINISHED ? finished || !!types?.includes(type) : (types?.includes(type) ?? true),
+  };
+}
+
+/** Each event is a record, keyed by its entity. */
+export function kafkaSink(options: SinkOptions & { topic: string }): Sink {
+  return { ...sinkBase(options, checkQueueName(options.topic), 5000), kind: 'kafka', topic: options.topic };
+}
+
+/** Each event is a job, named by its type. */
+export function bullmqSink(options: SinkOptions & { queue: string; prefix?: string }): Sink {
+  const { queue, prefix } = options;
+  return { ...sinkBase(options, checkQueueName(queue), 5000), kind: 'bullmq', queue, prefix };
+}
+
+/** Each event is a POST, signed per Standard Webhooks with a secret of the form `whsec_` and base64. */
+export function webhookSink(options: SinkOptions & { url: string; secret: string; timeoutMs?: number }): Sink {
+  const { url, secret, timeoutMs = 15_000 } = options;
+  const base = sinkBase(options, 'webhook', 60_000);
+  const { protocol = '', username = '', password = '' } = URL.canParse(url) ? new URL(url) : {};
+  if (!/^https?:$/.test(protocol) || username || password) {
+    throw new SetupError(`The url of sink ${base.name} must be an http or https URL with no credentials.`);
+  }
+  if (!/^(whsec_)?([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$/.test(secret)) {
+    throw new SetupError(`The secret of sink ${base.name} must be "whsec_" and at least 24 random bytes in base64.`);
+  }
+  return { ...base, kind: 'webhook', url, secret, timeoutMs: checkWhole('timeoutMs of a sink', timeoutMs) };
+}

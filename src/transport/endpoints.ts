@@ -1,0 +1,60 @@
+import type { Sink } from '../app/sinks.js';
+import type { Source } from '../app/sources.js';
+import { SetupError } from '../request/errors.js';
+import type { BullmqOptions } from './bullmq.js';
+import type { Consumer, Outlet, Receive } from './transport.js';
+
+interface Kafka {
+  consume(from: { topic: string; groupId: string; createTopic: boolean }, receive: Receive): Promise<Consumer>;
+  send(topic: string, records: { key: string; value: string; headers: Record<string, string> }[]): Promise<void>;
+}
+
+/** The queues, topics and URLs that an app reads and writes besides its own queue. Each loads only when used. */
+export class Endpoints {
+  constructor(
+    private readonly bullmq: BullmqOptions | undefined,
+    private readonly kafka: Kafka | undefined,
+  ) {}
+
+  async consume(source: Source, receive: Receive): Promise<Consumer> {
+    if (source.kind === 'kafka') {
+      const { topic, groupId } = source;
+      return this.needKafka(`Source ${source.name}`).consume({ topic, groupId, createTopic: false }, receive);
+    }
+    const options = this.needBullmq(`Source ${source.name}`, source);
+    return (await import('./bullmq.js')).consumeQueue(options, receive);
+  }
+
+  async outlet(sink: Sink): Promise<Outlet> {
+    if (sink.kind === 'webhook') return (await import('./webhook.js')).webhookOutlet(sink);
+    if (sink.kind === 'bullmq') {
+      const options = this.needBullmq(`Sink ${sink.name}`, sink);
+      return (await import('./bullmq.js')).bullmqOutlet(options);
+    }
+    const kafka = this.needKafka(`Sink ${sink.name}`);
+    return {
+      batch: 256,
+      parallel: 1,
+      send: (events) =>
+        kafka.send(
+          sink.topic,
+          events.map(({ key, event }) => ({
+            key,
+            value: JSON.stringify(event),
+            headers: { id: event.id, type: event.type },
+          })),
+        ),
+    };
+  }
+
+  private needKafka(what: string): Kafka {
+    if (this.kafka) return this.kafka;
+    throw new SetupError(`${what} needs Kafka. Set KAFKA_BROKERS.`);
+  }
+
+  private needBullmq(what: string, { queue, prefix }: { queue: string; prefix?: string }): BullmqOptions {
+    if (!this.bullmq) throw new SetupError(`${what} needs Redis. Set REDIS_URL.`);
+    if (queue === this.bullmq.queue && !prefix) throw new SetupError(`${what} is the app's own queue. Name another.`);
+    return { ...this.bullmq, queue, prefix };
+  }
+}
