@@ -58,7 +58,8 @@ test.for(MODES)('a submit that commits late does not run beside its entity, %s',
   await Promise.all([stage.spawn(), stage.spawn()]);
   const tx = await world.session();
   await tx.query('begin');
-  await once.submit(handler, w0, { requestId: 'late', tx });
+  // Two, because a runner also locks the row after its own, and would meet the running one there.
+  for (const requestId of ['late', 'later']) await once.submit(handler, w0, { requestId, tx });
   await once.submit(handler, { ...w0, sql: PASS_GATE }, { requestId: 'running' });
   await stage.atGate(1);
   await tx.query('commit');
@@ -68,8 +69,8 @@ test.for(MODES)('a submit that commits late does not run beside its entity, %s',
   expect(await rival.execute(handler, w0, { requestId: 'late', waitMs: 1500 })).toMatchObject({ status: 'queued' });
   expect(await stage.starts()).toBe(1);
   await stage.openGate();
-  expect(await stage.outcome('late')).toMatchObject({ result: { balance: 2 } });
-  expect(await stage.effects()).toEqual(['running', 'late']);
+  expect(await stage.outcome('later')).toMatchObject({ result: { balance: 3 } });
+  expect(await stage.effects()).toEqual(['running', 'late', 'later']);
 });
 
 test('every kind of exit wakes the next in line, even if its worker dies at the commit', async ({ world }) => {
