@@ -37,6 +37,9 @@ export class Attempt {
   private queue: Promise<unknown> = Promise.resolve();
   private queued = 0;
   private insideStep = false;
+  private insideCall = false;
+  private handlerEnded = false;
+  private lastRejection: unknown;
   private idle: NodeJS.Timeout | undefined;
 
   constructor(
@@ -62,6 +65,7 @@ export class Attempt {
     this.idle = setTimeout(timeOut, this.command.timeoutMs);
     const context = { input, requestId, scope, attempt: attempts + 1, signal, step };
     const [outcome] = await Promise.allSettled([unlessAborted(signal, () => this.command.handle(context))]);
+    this.handlerEnded = true;
     while (this.queued > 0) await this.queue;
     clearTimeout(this.idle);
     this.idle = undefined;
@@ -71,7 +75,8 @@ export class Attempt {
   }
 
   private enqueue(name: string, kind: Step['kind'], run: (step: Step) => Promise<string>): Promise<never> {
-    const nested = this.insideStep;
+    const nested = this.insideStep || this.insideCall;
+    const rejectionBefore = this.lastRejection;
     const perform = async (): Promise<unknown> => {
       try {
         if (!this.idle) throw new Error('The workflow has ended, and takes no more steps.');
@@ -79,9 +84,14 @@ export class Attempt {
         this.controller.signal.throwIfAborted();
         this.journal.visit(checkStepName(name));
         const step = this.journal.open(name, kind);
+        // Started together with a step that has said no since, so the handler may be on its way to failing.
+        if (kind === 'call' && step.state === 'not_sent' && this.lastRejection !== rejectionBefore) {
+          throw this.lastRejection;
+        }
         return JSON.parse(step.state === 'done' ? (step.outcome as string) : await run(step));
       } catch (error) {
-        if (!this.journal.isFromStep(error)) this.controller.abort(error);
+        if (this.journal.isFromStep(error)) this.lastRejection = error;
+        else this.controller.abort(error);
         throw error;
       } finally {
         if (--this.queued === 0) this.idle?.refresh();
@@ -117,15 +127,21 @@ export class Attempt {
     return done.outcome;
   }
 
-  private call(step: Step, options: CallOptions<unknown, unknown>): Promise<string> {
+  private async call(step: Step, options: CallOptions<unknown, unknown>): Promise<string> {
     const { shop, request, journal } = this;
     const { signal } = this.controller;
     const timeoutMs = checkWhole(`timeoutMs of the call "${step.name}"`, options.timeoutMs ?? this.command.timeoutMs);
+    const checkAwaited = (): void => {
+      if (this.handlerEnded) throw new Error(`The handler ended before the call "${step.name}". Await each call.`);
+    };
     const site: CallSite = {
       idempotencyKey: callKey(shop.app.name, request, step.name),
       leaseMs: shop.leaseMs,
       sinceReadMs: () => performance.now() - journal.readAt,
-      timed: (work) => this.timed(timeoutMs, (own) => unlessAborted(own.signal, () => work(own.signal))),
+      timed: async (work) => {
+        checkAwaited();
+        return this.timed(timeoutMs, (own) => unlessAborted(own.signal, () => work(own.signal)));
+      },
       checkMayBegin() {
         signal.throwIfAborted();
         shop.userCode.checkTimeFor(timeoutMs);
@@ -136,7 +152,17 @@ export class Attempt {
         journal.written(next);
       },
     };
-    return new OutsideCall(site, step, options).run();
+    // Steps that are started in this tick queue up. One that comes later is from a handler that stopped waiting.
+    const closing = setImmediate(() => (this.insideCall = true));
+    try {
+      const outcome = await new OutsideCall(site, step, options).run();
+      // An outcome that was decided without this answer must not stand. The next attempt replays the answer.
+      checkAwaited();
+      return outcome;
+    } finally {
+      clearImmediate(closing);
+      this.insideCall = false;
+    }
   }
 
   /** Gives a step's own code a controller that aborts at its timeout, or with the attempt. */
