@@ -95,7 +95,8 @@ export class Journal {
 
   /** Throws if the workflow may not end with this result or rejection. */
   checkEnd(rejection?: Rejection): void {
-    const abandoned = this.abandoning || [...this.steps.values()].some(({ state }) => state === 'abandoned');
+    // Only the operator's own word writes a call off. A handler that got past it may have charged since.
+    const abandoned = this.abandoning || (this.isFromStep(rejection) && rejection?.code === abandonment().code);
     this.checkNoneBypassed('Ending now', rejection !== undefined && !abandoned);
     const call = [...this.steps.values()].find(({ kind, state }) => kind === 'call' && state === 'done');
     if (!call || !this.isFromStep(rejection) || abandoned) return;
