@@ -104,6 +104,7 @@ test('thousands of blocked followers do not crowd out other heads, and nothing i
   await (await connect(release(transition))).work();
   expect(await once.lookup('free', { waitMs })).toMatchObject({ status: 'succeeded' });
   expect(await world.count('effects')).toBe(1);
+  await untilEqual(() => world.count(ASLEEP), 3000);
   await once.work();
   await drained();
   expect(await world.count('effects')).toBe(3002);

@@ -126,3 +126,15 @@ test('a Postgres that is read-only for a while uses no attempt', async ({ world 
   expect(await outcome('r')).toMatchObject({ status: 'succeeded', attempts: 1 });
   expect(await effects()).toEqual(['r']);
 });
+
+test('a connection that is lost in the middle of a handler uses no attempt', async ({ world }) => {
+  const { once, atGate, openGate, outcome, starts, effects } = await openStage(world);
+  await once.work();
+  await once.submit(fragile, { wallet: 'w0', sql: PASS_GATE }, { requestId: 'r' });
+  await atGate(1);
+  await world.sql(`select pg_terminate_backend(pid, 10000) from pg_stat_activity
+                   where datname = current_database() and wait_event = 'PgSleep'`);
+  await openGate();
+  expect(await outcome('r')).toMatchObject({ status: 'succeeded', attempts: 1 });
+  expect([await starts(), await effects()]).toEqual([2, ['r']]);
+});
