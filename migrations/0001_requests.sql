@@ -31,7 +31,7 @@ create table onceward.pending (
   created_at timestamptz not null default now(),
   -- When it may run. While it is running, when the lease ends.
   ready_at timestamptz not null,
-  -- When the sweeper looks at it; null while it is parked.
+  -- When the sweeper looks at it; null while it is parked, and for a guard.
   due_at timestamptz,
   -- Changes with every write, so that a former owner's write matches nothing.
   fence uuid not null,
@@ -43,6 +43,8 @@ create table onceward.pending (
   -- False if it was recorded by a worker that lacked the command, and so could not name the entity.
   entity_known boolean not null,
   status text not null default 'queued' check (status in ('queued', 'running', 'parked')),
+  -- For a guard: the status that it counts as once its lease has ended. No worker need be there to write that.
+  if_lost text check (if_lost in ('queued', 'parked')),
   reason text check ((reason is not null) = (status = 'parked')),
   app text collate "C" not null,
   scope text collate "C" not null,

@@ -13,6 +13,7 @@ import { ResultCache } from './redis/cache.js';
 import { RedisChannel } from './redis/channel.js';
 import { RedisLink } from './redis/link.js';
 import { Locks } from './redis/locks.js';
+import { redisTokens } from './redis/tokens.js';
 import { SetupError } from './request/errors.js';
 import { describeError, type Logger } from './request/log.js';
 import { MIN_LEASE_MS, settings } from './settings.js';
@@ -59,6 +60,7 @@ export async function openAdapters(app: App, options: ConnectOptions): Promise<O
       locks,
       cache: app.cacheMs > 0 ? new ResultCache(redis, app.name) : undefined,
       channel: new RedisChannel(redis, app.name),
+      tokenStore: redisTokens(redis, app.name),
       endpoints: new Endpoints({ redis, queue, leaseMs, log }, undefined),
       transport: new BullmqTransport({ redis, queue, leaseMs, log }),
       async close() {

@@ -3,6 +3,7 @@ import type { Admin } from './app/admin.js';
 import { type App, isApp } from './app/app.js';
 import type { Database } from './app/database.js';
 import { type Command, checkWhole } from './app/definition.js';
+import type { Token } from './app/guard.js';
 import type {
   ExecuteOptions,
   Health,
@@ -17,6 +18,7 @@ import type {
 import { within } from './flow/deadline.js';
 import type { Route } from './intake/submit.js';
 import { EXECUTE_WAIT_MS, HereAndNow } from './pipeline/execute.js';
+import type { AnyGuardOptions, GuardedWork } from './pipeline/guard/guards.js';
 import { assemble, type Pipeline } from './pipeline/pipeline.js';
 import type { Queryable } from './postgres/driver.js';
 import { asRefusal } from './postgres/faults.js';
@@ -79,6 +81,15 @@ class Connection {
     const record = await this.gate((installation) => this.pipeline.lookup.get(identity, installation, options));
     return command && record?.command !== command.name ? undefined : record;
   };
+
+  readonly guard = async (options: AnyGuardOptions, work: GuardedWork): Promise<unknown> => {
+    const { guards } = this.pipeline;
+    const submission = guards.check(options);
+    return this.gate((installation) => guards.guard(submission, installation, options, work));
+  };
+
+  readonly issueToken = async (options: { scope?: string } = {}): Promise<Token> =>
+    this.pipeline.tokens.issue(checkScope(options.scope, this.app.requireScope));
 
   readonly work = (options: WorkOptions = {}): Promise<Worker> =>
     this.call(async () => {

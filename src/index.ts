@@ -19,6 +19,7 @@ export { defineCommand, type HandlerContext, type TransactionContext } from './a
 export type { Database, Register, Transaction } from './app/database.js';
 export type { Command, InputOf, ResultOf, RetryPolicy } from './app/definition.js';
 export type { Example } from './app/examples.js';
+export type { Guard, GuardContext, GuardOptions, Token } from './app/guard.js';
 export { type ApplyResult, defineMachine, type Machine } from './app/machine.js';
 export type {
   ExecuteOptions,
@@ -31,7 +32,7 @@ export type {
   Worker,
   WorkOptions,
 } from './app/once.js';
-export { defer, isRejection, notSent, type Rejection, reject } from './app/outcomes.js';
+export { defer, inDoubt, isRejection, notSent, type Rejection, reject } from './app/outcomes.js';
 export type { Authenticate, Caller, Routes } from './app/serving.js';
 export { bullmqSink, type Emit, kafkaSink, type Sink, type WireEvent, webhookSink } from './app/sinks.js';
 export { bullmqSource, type Decode, kafkaSource, type Source, type SourceMessage } from './app/sources.js';

@@ -16,8 +16,8 @@ export interface ActionOptions extends Signature {
 }
 
 export interface ResolveOptions extends ActionOptions {
-  /** The name of the call. */
-  step: string;
+  /** The name of the call. A guard has none. */
+  step?: string | undefined;
   /** `done` stands in for what `send` would have returned. `absent` is your word that nothing happened. */
   outcome: { kind: 'done'; value: unknown } | { kind: 'absent' };
   /** `false` leaves a parked request parked, so that it can be abandoned. */

@@ -29,6 +29,8 @@ export interface CommonOptions<Name extends string, Input extends Schema> {
   timeoutMs?: number;
   /** Whether the entity's later requests wait for this one while it is parked. */
   whenParked?: 'hold' | 'skip';
+  /** Take only ids from `issueToken`. A handler's child requests need none. */
+  requireToken?: boolean;
 }
 
 /** A command of any kind, as callers know it. */
@@ -40,6 +42,7 @@ export interface Command<Name extends string = string, Input extends Schema = Sc
   readonly retry: RetryPolicy;
   readonly timeoutMs: number;
   readonly whenParked: 'hold' | 'skip';
+  readonly requireToken: boolean;
   readonly concurrency?: number | undefined;
   entity?(input: unknown): string | null | undefined;
   /** Carries the result's type; never set. */
@@ -87,6 +90,7 @@ export function commonParts<Name extends string, Input extends Schema>(
     },
     timeoutMs: checkWhole(`timeoutMs of ${name}`, options.timeoutMs ?? 30_000, 1, MAX_TIMER_MS >> 1),
     whenParked: options.whenParked ?? whenParked,
+    requireToken: options.requireToken ?? false,
     concurrency: concurrency === undefined ? undefined : checkWhole(`concurrency of ${name}`, concurrency),
   };
 }

@@ -3,6 +3,7 @@ import type { Receipt, RequestRecord } from '../request/record.js';
 import type { Admin } from './admin.js';
 import type { Database } from './database.js';
 import type { Command, InputOf, ResultOf } from './definition.js';
+import type { Guard, Token } from './guard.js';
 import type { Source } from './sources.js';
 
 export interface LookupOptions {
@@ -83,6 +84,9 @@ export interface Once {
     requestId: string,
     options?: LookupOptions,
   ): Promise<RequestRecord<ResultOf<Of>> | undefined>;
+  readonly guard: Guard;
+  /** A one-time `request_id`, good for 600 s and in this scope only. */
+  issueToken(options?: { scope?: string | undefined }): Promise<Token>;
   /** Starts taking requests from the queue and the sweeper. */
   work(options?: WorkOptions): Promise<Worker>;
   /** Starts the HTTP API. */

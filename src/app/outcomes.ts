@@ -44,3 +44,12 @@ export function notSent(cause?: unknown): Error {
 export function isNotSent(value: unknown): boolean {
   return hasBrand(value, 'not-sent');
 }
+
+/** Throw this from guarded code that cannot tell whether it took effect. The id parks, and does not run again. */
+export function inDoubt(cause?: unknown): Error {
+  return brand(Object.assign(new Error('It may have taken effect', { cause }), { name: 'InDoubt' }), 'in-doubt');
+}
+
+export function isInDoubt(value: unknown): boolean {
+  return hasBrand(value, 'in-doubt');
+}

@@ -89,6 +89,28 @@ const CANCEL = {
   },
 };
 
+const TOKEN = {
+  operationId: '_token',
+  summary: 'Get a one-time request_id',
+  tags: ['requests'],
+  responses: {
+    401: REFUSALS[401],
+    503: REFUSALS[503],
+    201: {
+      description: 'A token, good for one request in this scope.',
+      content: {
+        'application/json': {
+          schema: {
+            type: 'object',
+            required: ['token', 'expires_in'],
+            properties: { token: ID, expires_in: { type: 'integer', description: 'Seconds.' } },
+          },
+        },
+      },
+    },
+  },
+};
+
 function probe(operationId: `_${string}`, summary: string, responses: object): object {
   return { operationId, summary, tags: ['health'], security: [], responses };
 }
@@ -105,6 +127,7 @@ export function describeApi({ name, expose }: App, { secured }: { secured: boole
       '/v1/requests/{request_id}': { get: lookup('_lookup', 'path') },
       '/v1/requests/{request_id}/cancel': { post: CANCEL },
       '/v1/requests': { get: lookup('_lookupByQuery', 'query') },
+      '/v1/tokens': { post: TOKEN },
       '/healthz': { get: probe('_liveness', 'Liveness', { 200: { description: 'The process answers.' } }) },
       '/readyz': {
         get: probe('_readiness', 'Readiness', { 200: { description: 'Ready.' }, 503: problem('Not ready.') }),

@@ -34,7 +34,7 @@ function render({ code, status = PROBLEM_STATUS[code], ...rest }: Problem): { st
 export function sendProblem(reply: FastifyReply, problem: Problem): FastifyReply {
   const { status, body } = render(problem);
   if (status === 401) reply.header('www-authenticate', 'Bearer');
-  if (status === 503) reply.header('retry-after', '1');
+  if (status === 503 || problem.code === 'REQUEST_PROCESSING') reply.header('retry-after', '1');
   return reply.code(status).type(PROBLEM_TYPE).send(body);
 }
 

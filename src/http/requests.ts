@@ -62,6 +62,11 @@ export function requestRoutes(http: FastifyInstance, app: App, once: Once, waits
     },
   );
 
+  http.post('/v1/tokens', { onRequest: ignoreContentType }, async ({ scope }, reply) => {
+    const { token, expiresIn } = await once.issueToken({ scope });
+    return reply.code(201).header('cache-control', 'no-store').send({ token, expires_in: expiresIn });
+  });
+
   const lookup = async (request: FastifyRequest, reply: FastifyReply, named: Named): Promise<FastifyReply> => {
     const requestId = checkKnownId(named.request_id);
     request.oncewardId = requestId;

@@ -4,19 +4,26 @@ import { isolate } from '../flow/isolate.js';
 import type { Queryable } from '../postgres/driver.js';
 import { isContention } from '../postgres/faults.js';
 import type { Postgres } from '../postgres/postgres.js';
-import { findRequests, insertRequests, type KnownRequest, type NewRequest, readInput } from '../postgres/requests.js';
+import {
+  type Created,
+  findRequests,
+  insertRequests,
+  type KnownRequest,
+  type NewRequest,
+  readInput,
+} from '../postgres/requests.js';
 import type { OncewardError } from '../request/errors.js';
 import { reuseRefusal } from '../request/fingerprint.js';
 import type { Identity } from '../request/identity.js';
 import type { Submission } from './submission.js';
 
-type CreatedAt = number | undefined;
+type Inserted = Created | undefined;
 
 /** Where requests are recorded: in shared batches, or in somebody's open transaction. */
 export interface Register {
   readonly on: Queryable;
   /** The requests are numbered in the order given. */
-  insert(requests: NewRequest[]): Promise<CreatedAt[]>;
+  insert(requests: NewRequest[]): Promise<Inserted[]>;
   find(identity: Identity): Promise<KnownRequest | undefined>;
 }
 
@@ -35,7 +42,7 @@ const BATCH_ROWS = 512;
 const ROW_BYTES = 8192;
 
 export class SharedRegister implements Register {
-  private readonly inserts: Batcher<NewRequest[], CreatedAt[]>;
+  private readonly inserts: Batcher<NewRequest[], Inserted[]>;
   private readonly finds: Batcher<Identity, KnownRequest | undefined>;
 
   constructor(
@@ -48,7 +55,7 @@ export class SharedRegister implements Register {
     this.finds = new Batcher({ limit: BATCH_ROWS, parallel: 2 }, (wanted) => findRequests(on, app, wanted));
   }
 
-  async insert(requests: NewRequest[]): Promise<CreatedAt[]> {
+  async insert(requests: NewRequest[]): Promise<Inserted[]> {
     try {
       return await this.inserts.add(requests);
     } catch (error) {
@@ -61,7 +68,7 @@ export class SharedRegister implements Register {
     return this.finds.add(identity);
   }
 
-  private insertGroups(batch: NewRequest[][]): Promise<(CreatedAt[] | Promise<CreatedAt[]>)[]> {
+  private insertGroups(batch: NewRequest[][]): Promise<(Inserted[] | Promise<Inserted[]>)[]> {
     return isolate(batch, isContention, async (groups) => {
       const created = await this.insertNow(groups.flat());
       return groups.map(({ length }) => created.splice(0, length));
@@ -69,7 +76,7 @@ export class SharedRegister implements Register {
   }
 
   /** One group's halves go in turn, to keep its order. */
-  private async insertPatiently(group: NewRequest[]): Promise<CreatedAt[]> {
+  private async insertPatiently(group: NewRequest[]): Promise<Inserted[]> {
     const deadline = performance.now() + HELD_KEY_DEADLINE_MS;
     for (;;) {
       try {
@@ -85,14 +92,14 @@ export class SharedRegister implements Register {
     }
   }
 
-  private insertNow(requests: NewRequest[]): Promise<CreatedAt[]> {
+  private insertNow(requests: NewRequest[]): Promise<Inserted[]> {
     return this.on.transaction({ lockTimeoutMs: LOCK_TIMEOUT_MS }, (session) =>
       insertRequests(session, this.app, requests),
     );
   }
 }
 
-export type Recorded = { createdAt: number; known?: undefined } | { known: KnownRequest };
+export type Recorded = (Created & { known?: undefined }) | { known: KnownRequest };
 
 /** Records each request, or finds the one that has its id. */
 export async function record(register: Register, requests: NewRequest[]): Promise<Recorded[]> {
@@ -100,13 +107,33 @@ export async function record(register: Register, requests: NewRequest[]): Promis
   const created = await register.insert(requests);
   return Promise.all(
     requests.map(async (request, index): Promise<Recorded> => {
-      const createdAt = created[index];
-      if (createdAt !== undefined) return { createdAt };
+      const fresh = created[index];
+      if (fresh) return fresh;
       const known = await register.find(request);
       // Missing only if the key was purged between the two statements, which makes the id free again.
       return known ? { known } : ((await record(register, [request]))[0] as Recorded);
     }),
   );
+}
+
+/** Records a caller's request, or finds its first copy. Throws the refusal if it is neither new nor a duplicate. */
+export async function recordOrFind(
+  register: Register,
+  sent: Submission,
+  check: () => Promise<NewRequest>,
+): Promise<Recorded> {
+  const recorded = await check().then(
+    async (request) => (await record(register, [request]))[0] as Recorded,
+    async (refusal: unknown): Promise<Recorded> => {
+      // Since the first copy was accepted, a release may have tightened the schema, and its token is spent.
+      const known = await register.find(sent);
+      if (!known) throw refusal;
+      return { known };
+    },
+  );
+  const { known } = recorded;
+  if (known && known.fingerprint !== sent.fingerprint) throw await refuseReuse(register, known, sent);
+  return recorded;
 }
 
 /** The refusal for a submission whose id is known with another fingerprint. */

@@ -8,8 +8,9 @@ import { invalidInput, OncewardError } from '../request/errors.js';
 import { checkRequestId, checkScope, type Identity, isName } from '../request/identity.js';
 import type { Receipt } from '../request/record.js';
 import { checkWait, follow, isUnderway, type Lookup, type Pace, type Sighting, toRecord } from './lookup.js';
-import { type Recorded, type Register, record, refuseReuse, registerIn } from './record.js';
+import { type Recorded, type Register, recordOrFind, registerIn } from './record.js';
 import { type Submission, toNewRequest, toSubmission } from './submission.js';
+import type { Tokens } from './tokens.js';
 import type { Waiters } from './waiters.js';
 
 /** How a recorded request reaches a runner. */
@@ -32,29 +33,25 @@ export function submissionFor(
   return toSubmission(app, identity, { command: name, input, runAt: runAt && checkTime('runAt', runAt) });
 }
 
-/** Records a caller's request, or finds its first copy. Throws the refusal if it is neither new nor a duplicate. */
-export async function accept(app: App, register: Register, submission: Submission, route: Route): Promise<Recorded> {
-  let request: NewRequest;
-  try {
+/** Records a command and sends it on its route, or finds its first copy. With no `tokens`, none is asked for. */
+export async function accept(
+  app: App,
+  register: Register,
+  submission: Submission,
+  route: Route,
+  tokens?: Tokens,
+): Promise<Recorded> {
+  let request: NewRequest | undefined;
+  const recorded = await recordOrFind(register, submission, async () => {
     if (!app.commands.has(submission.command)) {
       throw new OncewardError('UNKNOWN_COMMAND', `App ${app.name} has no command named ${submission.command}.`);
     }
+    await tokens?.check(submission);
     request = await toNewRequest(app, submission, route.dueInMs);
-  } catch (refusal) {
-    // A release may have tightened the schema since the first copy was accepted.
-    const known = await register.find(submission);
-    if (!known) throw refusal;
-    return { known: await sameRequest(register, known, submission) };
-  }
-  const [recorded] = (await record(register, [request])) as [Recorded];
-  if (recorded.known) return { known: await sameRequest(register, recorded.known, submission) };
-  route.publish(request);
+    return request;
+  });
+  if (request && !recorded.known) route.publish(request);
   return recorded;
-}
-
-async function sameRequest(register: Register, known: KnownRequest, submission: Submission): Promise<KnownRequest> {
-  if (known.fingerprint !== submission.fingerprint) throw await refuseReuse(register, known, submission);
-  return known;
 }
 
 /** Nothing may be published before the caller commits, and we never learn when that is. */
@@ -66,6 +63,7 @@ export class Submitter {
     private readonly register: Register,
     private readonly lookup: Lookup,
     private readonly waiters: Waiters,
+    private readonly tokens: Tokens,
   ) {}
 
   /** Checks all that needs no I/O, so that bad input is refused even while Postgres is away. */
@@ -81,8 +79,10 @@ export class Submitter {
   async submit(submission: Submission, installation: string, options: SubmitOptions, route: Route): Promise<Receipt> {
     const { app, lookup } = this;
     const { tx, waitMs = 0 } = options;
+    const tokens = app.commands.get(submission.command)?.requireToken ? this.tokens : undefined;
+    // The token is left to expire here, since the caller may still roll back.
     if (tx) {
-      const recorded = await accept(app, registerIn(connectionOf(tx), app.name), submission, BY_SWEEPER);
+      const recorded = await accept(app, registerIn(connectionOf(tx), app.name), submission, BY_SWEEPER, tokens);
       return receipt(recorded.known ?? justQueued(submission, recorded.createdAt), recorded);
     }
     const cached = await lookup.cached(submission, installation);
@@ -90,7 +90,8 @@ export class Submitter {
 
     const watch = waitMs > 0 ? this.waiters.watch(submission, options.signal) : undefined;
     try {
-      const recorded = await accept(app, this.register, submission, route);
+      const recorded = await accept(app, this.register, submission, route, tokens);
+      if (tokens && !recorded.known) await tokens.spend(submission);
       let seen: Sighting = recorded.known ?? justQueued(submission, recorded.createdAt);
       if (watch) {
         const pace: Pace<Sighting> = (now, leftMs) => {

@@ -2,6 +2,7 @@ import type { App } from '../app/app.js';
 import { Batcher } from '../flow/batcher.js';
 import { type Register, record, refuseReuse } from '../intake/record.js';
 import { type Submission, toNewRequest, toSubmission } from '../intake/submission.js';
+import type { Tokens } from '../intake/tokens.js';
 import type { Waiters } from '../intake/waiters.js';
 import { insertQuarantined, type Refused } from '../postgres/quarantine.js';
 import type { KnownRequest, NewRequest } from '../postgres/requests.js';
@@ -29,6 +30,7 @@ export class Admitter {
     private readonly register: Register,
     private readonly scheduler: Scheduler,
     private readonly waiters: Waiters,
+    private readonly tokens: Tokens,
     private readonly leaseMs: number,
     private readonly log: Logger,
   ) {
@@ -59,9 +61,16 @@ export class Admitter {
       else {
         try {
           checkRequestId(candidate.submission.requestId);
+          if (this.needsToken(candidate.submission)) await this.tokens.check(candidate.submission);
           fresh.push({ ...candidate, request: await toNewRequest(this.app, candidate.submission, this.leaseMs) });
         } catch (error) {
-          refused.push(this.refuse(candidate.arrival, candidate.submission, error));
+          if (error instanceof OncewardError && error.code === 'UNAVAILABLE') throw error;
+          // A twin may have been recorded, and have spent the token, since the look above.
+          const twin = this.needsToken(candidate.submission)
+            ? await this.register.find(candidate.submission)
+            : undefined;
+          if (twin?.fingerprint === candidate.submission.fingerprint) this.offerKnown(twin);
+          else refused.push(this.refuse(candidate.arrival, candidate.submission, error));
         }
       }
     }
@@ -71,6 +80,7 @@ export class Admitter {
     for (const [index, candidate] of fresh.entries()) {
       const { request } = candidate;
       const known = recorded[index]?.known;
+      if (!known && this.needsToken(request)) await this.tokens.spend(request);
       if (!known) this.scheduler.offer(request.line, request.command);
       else if (known.fingerprint === request.fingerprint) this.offerKnown(known);
       else refused.push(await this.refuseReused(candidate, known));
@@ -89,6 +99,10 @@ export class Admitter {
       refused.push(this.refuse(arrival, identity, error));
       return [];
     }
+  }
+
+  private needsToken({ command }: Submission): boolean {
+    return this.app.commands.get(command)?.requireToken === true;
   }
 
   private offerKnown({ line, command, status, readyInMs }: KnownRequest): void {

@@ -7,8 +7,9 @@ import { lockRequests, type PendingRequest } from '../postgres/lines.js';
 import { findRequests } from '../postgres/requests.js';
 import { overruleStep, readSteps, type StoredStep } from '../postgres/steps.js';
 import { invalidInput, notFound, OncewardError } from '../request/errors.js';
-import type { Identity } from '../request/identity.js';
+import { type Identity, isGuard } from '../request/identity.js';
 import { storedText } from '../request/json.js';
+import { eventStatements } from './events.js';
 import { reschedule } from './verdicts.js';
 
 /** A request under its row lock, for a change from outside. Its steps were read after the lock, so they are all there. */
@@ -28,12 +29,14 @@ export async function seize(transaction: Queryable, app: App, identity: Identity
 /** Writes the change and who made it. The new fence ends any attempt that is under way. */
 export async function intervene(
   transaction: Queryable,
+  app: App,
   change: Change,
   event: HistoryEntry['event'],
   signature: Signature,
   detail?: string,
 ): Promise<void> {
-  for (const statement of changeStatements([change])) await transaction.query(statement);
+  for (const statement of [...changeStatements([change]), ...eventStatements(app, [change], [])])
+    await transaction.query(statement);
   await noteAction(transaction, change.request.seq, event, signature, detail);
 }
 
@@ -56,12 +59,19 @@ export async function resolveCall(
   const { request, steps } = await seize(transaction, app, identity);
   const call = steps.find(({ name, kind }) => name === options.step && kind === 'call');
   if (!request || call?.state === 'done') return { resolved: false };
-  if (!call || call.state === 'abandoned') {
-    throw new OncewardError('NOT_APPLICABLE', 'This request has no open call of that name. See its history.');
-  }
   const isParked = request.status === 'parked';
   if (value === null && !isParked) {
     throw new OncewardError('NOT_APPLICABLE', 'A call can be declared absent only while its request is parked.');
+  }
+  if (isGuard(request)) {
+    const attempts = request.attempts + Number(request.status === 'running');
+    const change: Change =
+      value === null ? reschedule(request) : { kind: 'finish', request, status: 'succeeded', outcome: value, attempts };
+    await intervene(transaction, app, change, 'resolved', options, outcome.kind);
+    return { resolved: true };
+  }
+  if (!call || call.state === 'abandoned') {
+    throw new OncewardError('NOT_APPLICABLE', 'This request has no open call of that name. See its history.');
   }
   await overruleStep(transaction, request.seq, {
     name: call.name,
@@ -72,6 +82,6 @@ export async function resolveCall(
   const change = staysParked ? reschedule(request, { status: 'parked', reason: 'exhausted' }) : resume(request);
   // An order to abandon that has not been carried out was given without this news.
   change.abandons = steps.filter(({ state }) => state === 'abandoned').length;
-  await intervene(transaction, change, 'resolved', options, `${call.name}: ${outcome.kind}`);
+  await intervene(transaction, app, change, 'resolved', options, `${call.name}: ${outcome.kind}`);
   return { resolved: true };
 }

@@ -37,7 +37,7 @@ export class LineRunner {
     const unused = runs.flatMap(({ claimed = [], done }) => (done < claimed.length ? claimed : []));
     if (unused.length > 0) {
       // Left to expire, these claims would count as crashes.
-      const giveBack = (): Promise<void> => this.settler.conclude(unused.map((request) => reschedule(request)));
+      const giveBack = (): Promise<unknown> => this.settler.conclude(unused.map((request) => reschedule(request)));
       await persist(leaseMs, cutOff, giveBack).catch((error) => this.reportFault(error));
     }
     return finished;

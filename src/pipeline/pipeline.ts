@@ -6,17 +6,21 @@ import { Lookup } from '../intake/lookup.js';
 import { Publisher } from '../intake/publisher.js';
 import { SharedRegister } from '../intake/record.js';
 import { Submitter } from '../intake/submit.js';
+import { Tokens } from '../intake/tokens.js';
 import { Waiters } from '../intake/waiters.js';
 import type { Postgres } from '../postgres/postgres.js';
 import { UserAccess } from '../postgres/user-access.js';
 import type { ResultCache } from '../redis/cache.js';
 import type { Locks } from '../redis/locks.js';
+import type { TokenStore } from '../redis/tokens.js';
 import type { Logger } from '../request/log.js';
 import type { Endpoints } from '../transport/endpoints.js';
 import type { Transport } from '../transport/transport.js';
 import { Admitter } from './admit.js';
 import { Claimer } from './claim.js';
+import { Guards } from './guard/guards.js';
 import { HandlerExecutor } from './handlers.js';
+import { Leases } from './leases.js';
 import { LineRunner } from './line-runner.js';
 import { Scheduler } from './scheduler.js';
 import { Settler } from './settle.js';
@@ -37,6 +41,7 @@ export interface Adapters {
   locks?: Locks;
   cache?: ResultCache;
   channel?: Channel;
+  tokenStore?: TokenStore;
 }
 
 export interface Pipeline extends Adapters {
@@ -51,6 +56,8 @@ export interface Pipeline extends Adapters {
   admitter: Admitter;
   scheduler: Scheduler;
   settler: Settler;
+  tokens: Tokens;
+  guards: Guards;
 }
 
 /** Joins the stages. Nothing runs until a request or a worker sets it going. */
@@ -60,21 +67,49 @@ export function assemble(app: App, adapters: Adapters): Pipeline {
   const register = new SharedRegister(postgres, app.name);
   const waiters = new Waiters(channel);
   const lookup = new Lookup(app, register, waiters, cache);
-  const submitter = new Submitter(app, register, lookup, waiters);
+  const tokens = new Tokens(adapters.tokenStore);
+  const submitter = new Submitter(app, register, lookup, waiters, tokens);
   const publisher = new Publisher(app, postgres, transport, log);
 
   const settler = new Settler(app, postgres, waiters, publisher, log);
   const userCode = new UserCode(app, postgres, access, publisher);
   const connections = new Slots(Math.max(1, postgres.driver.size - RESERVED_CONNECTIONS));
+  const leases = new Leases(postgres);
+  const guards = new Guards({
+    app,
+    postgres,
+    register,
+    lookup,
+    waiters,
+    tokens,
+    settler,
+    leases,
+    userCode,
+    connections,
+  });
   const workshop = { app, leaseMs: postgres.leaseMs, settler, userCode, connections, store: new StepStore(postgres) };
   const executors = {
-    workflow: new WorkflowExecutor(workshop, postgres),
+    workflow: new WorkflowExecutor(workshop, postgres, leases),
     handler: new HandlerExecutor(app, settler, userCode),
     transition: new TransitionExecutor(app, settler, access),
   };
   const runner = new LineRunner(postgres, new Claimer(app, postgres, settler), settler, executors, connections, log);
   const scheduler = new Scheduler(app, postgres, runner, userCode, locks);
-  const admitter = new Admitter(app, register, scheduler, waiters, postgres.leaseMs, log);
+  const admitter = new Admitter(app, register, scheduler, waiters, tokens, postgres.leaseMs, log);
   const sources = new Map(app.sources.map((source) => [source.name, source]));
-  return { ...adapters, app, sources, access, waiters, lookup, submitter, publisher, admitter, scheduler, settler };
+  return {
+    ...adapters,
+    app,
+    sources,
+    access,
+    waiters,
+    lookup,
+    submitter,
+    publisher,
+    admitter,
+    scheduler,
+    settler,
+    tokens,
+    guards,
+  };
 }

@@ -1,9 +1,11 @@
 import type { App } from '../app/app.js';
-import { groupBy } from '../flow/batcher.js';
+import { Batcher, groupBy } from '../flow/batcher.js';
+import { isolate } from '../flow/isolate.js';
 import type { Publisher } from '../intake/publisher.js';
 import type { Waiters } from '../intake/waiters.js';
 import { type Change, changeStatements } from '../postgres/changes.js';
 import type { NewEvent } from '../postgres/events.js';
+import { isContention } from '../postgres/faults.js';
 import {
   type LineRequest,
   lockRequests,
@@ -19,6 +21,7 @@ import type { Logger } from '../request/log.js';
 import { eventStatements } from './events.js';
 
 const LINE_WAIT_MS = 2000;
+const BATCH_WAIT_MS = 100;
 
 /** One transaction on some lines, and what it will do to them. */
 export interface Turn extends OpenLines {
@@ -35,6 +38,9 @@ export class Settler {
   onDue: ((inMs: number) => void) | undefined;
   /** Set likewise, for the same reason. */
   onEvents: (() => void) | undefined;
+  private readonly conclusions = new Batcher<Change, boolean>({ limit: 256 }, (batch) =>
+    isolate(batch, isContention, (changes) => this.conclude(changes, BATCH_WAIT_MS)),
+  );
 
   constructor(
     private readonly app: App,
@@ -58,17 +64,23 @@ export class Settler {
     return turn;
   }
 
-  /** Writes changes that were decided outside a turn. Any whose request has moved on since is dropped. */
-  async conclude(changes: Change[], lockTimeoutMs = LINE_WAIT_MS): Promise<void> {
+  /** Writes changes that were decided outside a turn. Any whose request has moved on since gives `false`. */
+  async conclude(changes: Change[], lockTimeoutMs = LINE_WAIT_MS): Promise<boolean[]> {
     const requests = changes.map(({ request }) => request);
     // Reads past all that may leave a line, so that the one behind them is seen and woken.
     const byLine = groupBy(requests, ({ line }) => line);
     const lines = [...byLine].map(([line, { length }]) => ({ line, limit: length, wait: true }));
-    await this.turn({ lockTimeoutMs }, lines, async (turn) => {
+    const { changes: written } = await this.turn({ lockTimeoutMs }, lines, async (turn) => {
       const seqs = requests.map(({ seq }) => seq);
       const fences = new Map((await lockRequests(turn.session, seqs)).map(({ seq, fence }) => [seq, fence]));
       turn.changes.push(...changes.filter(({ request }) => fences.get(request.seq) === request.fence));
     });
+    return changes.map((change) => written.includes(change));
+  }
+
+  /** The same, in a batch with others. */
+  concludeOne(change: Change): Promise<boolean> {
+    return this.conclusions.add(change);
   }
 
   /** Says whether it stored any events. */

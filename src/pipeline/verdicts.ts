@@ -58,12 +58,21 @@ export function postpone(request: PendingRequest): Reschedule {
 export function afterThrow(request: PendingRequest, command: Command, thrown: unknown, limits: Limits): Change {
   if (thrown instanceof Contention) return postpone(request);
   if (isDeferral(thrown)) return stepAside(request, command, thrown);
-  if (!isRejection(thrown)) return retry(request, command, thrown);
+  return (isRejection(thrown) && rejected(request, thrown, limits)) || retry(request, command, thrown);
+}
+
+/** `undefined` if its details cannot be stored, which makes it an ordinary failure. */
+export function rejected(request: PendingRequest, rejection: Rejection, limits: Limits): Finish | undefined {
   try {
-    return finish(request, 'rejected', rejectionText(thrown, limits));
-  } catch (unstorable) {
-    return retry(request, command, unstorable);
+    return finish(request, 'rejected', rejectionText(rejection, limits));
+  } catch {
+    rejection.cause = 'Its details are too large, or are not JSON';
+    return undefined;
   }
+}
+
+export function failureOf(request: PendingRequest, thrown: unknown): Pick<Reschedule, 'attempts' | 'error' | 'stack'> {
+  return { attempts: request.attempts + 1, error: describeError(thrown), stack: stackFrames(thrown) };
 }
 
 export function rejectionText({ code, message, details = null }: Rejection, limits: Limits): string {
@@ -75,7 +84,7 @@ export function abandonment(): Rejection {
 }
 
 function retry(request: PendingRequest, command: Command, thrown: unknown): Reschedule {
-  const failure = { attempts: request.attempts + 1, error: describeError(thrown), stack: stackFrames(thrown) };
+  const failure = failureOf(request, thrown);
   if (failure.attempts >= command.retry.attempts) return park(request, command, 'exhausted', failure);
   return reschedule(request, { ...failure, crashes: 0, readyInMs: backoffMs(command.retry, request.attempts) });
 }

@@ -1,6 +1,7 @@
 import type { HistoryEntry, ListFilter, Signature } from '../app/admin.js';
 import { storableText } from '../request/log.js';
 import type { Queryable } from './driver.js';
+import { REASON, STATUS } from './lines.js';
 import { entityText, type KnownRequest } from './requests.js';
 import { asMs, select } from './select.js';
 
@@ -33,7 +34,7 @@ export type ListedRow = KnownRequest & { entity: string | null; lastError: strin
 // Statements are planned with their values, so a filter that is null costs nothing.
 const MATCHES = `app = $1 and ($2::bigint is null or seq < $2) and ($4::text is null or scope = $4)
   and ($5::text is null or request_id = $5) and ($6::text is null or command = $6) and ($7::text is null or entity = $7)
-  and ($8::text is null or status = $8) and ($10::timestamptz is null or created_at >= $10)
+  and ($10::timestamptz is null or created_at >= $10)
   and ($11::timestamptz is null or created_at < $11)
   and ($4 is null or $5 is null or seq = (select seq from onceward.keys where (app, scope, request_id) = ($1, $4, $5)))`;
 
@@ -41,13 +42,15 @@ const LIST = `
   select seq, scope, request_id as "requestId", command, entity, status, reason, outcome, attempts,
     last_error as "lastError", ${asMs('created_at')} as "createdAt", ${asMs('finished_at')} as "finishedAt"
   from ((
-    select seq, scope, request_id, command, entity, status, reason, null as outcome,
+    select seq, scope, request_id, command, entity, ${STATUS} as status, ${REASON} as reason, null as outcome,
       attempts + (status = 'running')::int as attempts, last_error, created_at, null::timestamptz as finished_at
-    from onceward.pending where ${MATCHES} and ($9::text is null or reason = $9) order by seq desc limit $3
+    from onceward.pending p where ${MATCHES}
+      and ($8::text is null or ${STATUS} = $8) and ($9::text is null or ${REASON} = $9)
+    order by seq desc limit $3
   ) union all (
     select seq, scope, request_id, command, entity, status, null, outcome, attempts, null, created_at, finished_at
     from onceward.finished where ${MATCHES} and $9::text is null
-      and ($8 is null or $8 in ('succeeded', 'rejected', 'cancelled'))
+      and ($8 is null or status = $8 and $8 in ('succeeded', 'rejected', 'cancelled'))
     order by seq desc limit $3
   )) found order by seq desc limit $3`;
 

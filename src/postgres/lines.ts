@@ -22,13 +22,19 @@ export interface PendingRequest extends Identity {
   entityKnown: boolean;
   /** Until it may run, or until its lease ends. Negative once that has passed. */
   readyInMs: number;
-  /** Null while it is parked. */
+  /** Null while it is parked, and for a guard. */
   dueInMs: number | null;
   ageMs: number;
 }
 
+/** For a pending row `p`. A guard whose lease has ended counts as what it asked for, until someone writes to it. */
+const LOST = `(p.status = 'running' and p.if_lost is not null and p.ready_at < clock_timestamp())`;
+export const STATUS = `case when ${LOST} then p.if_lost else p.status end`;
+export const REASON = `case when ${LOST} and p.if_lost = 'parked' then 'in_doubt' else p.reason end`;
+
 export const PENDING_COLUMNS = `p.seq, p.line, p.place, p.scope, p.request_id as "requestId", p.command, p.entity, p.input,
-  p.status, p.reason, p.fence, p.attempts, p.crashes, p.abandons, p.entity_known as "entityKnown",
+  ${STATUS} as status, ${REASON} as reason, p.fence, p.attempts + ${LOST}::int as attempts,
+  p.crashes, p.abandons, p.entity_known as "entityKnown",
   ${asMs('p.ready_at - clock_timestamp()')} as "readyInMs", ${asMs('p.due_at - clock_timestamp()')} as "dueInMs",
   ${asMs('clock_timestamp() - p.created_at')} as "ageMs"`;
 
@@ -95,7 +101,7 @@ export function readyHeads(on: Queryable, lines: Line[]): Promise<Head[]> {
   return select<Head>(
     on,
     `select head.line, head.command, head.status, head.crashes ${HEADS}
-     where head.status <> 'parked' and head.ready_at <= now()`,
+     where head.due_at is not null and head.ready_at <= now()`,
     [lines],
   );
 }

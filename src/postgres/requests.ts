@@ -3,7 +3,19 @@ import type { Identity, Line } from '../request/identity.js';
 import { storableText } from '../request/log.js';
 import type { ParkReason, Status } from '../request/record.js';
 import type { Queryable } from './driver.js';
+import { REASON, STATUS } from './lines.js';
 import { asMs, inMs, select } from './select.js';
+
+export interface GuardClaim {
+  fence: string;
+  /** The status that it counts as if the lease ends. */
+  ifLost: 'queued' | 'parked';
+}
+
+export interface Created {
+  seq: string;
+  createdAt: number;
+}
 
 export interface NewRequest extends Identity {
   command: string;
@@ -16,6 +28,8 @@ export interface NewRequest extends Identity {
   entity: string | null | undefined;
   /** How long the sweeper leaves it to the queue. */
   dueInMs: number;
+  /** A guard is recorded as running, with `dueInMs` as its lease. */
+  claim?: GuardClaim;
 }
 
 export interface KnownRequest extends Identity {
@@ -40,7 +54,8 @@ const INSERT = `
   with incoming as materialized (
     select nextval('onceward.arrival') as seq, *
     from json_to_recordset($2) as sent (index int, scope text collate "C", id text collate "C", command text,
-      input text, fingerprint text, run timestamptz, line bigint, entity text, known boolean, due float8)
+      input text, fingerprint text, run timestamptz, line bigint, entity text, known boolean, due float8,
+      fence uuid, lost text)
   ), keyed as (
     insert into onceward.keys (seq, app, scope, request_id, command, fingerprint)
     select seq, $1, scope, id, command, fingerprint from incoming order by scope, id, seq
@@ -49,19 +64,23 @@ const INSERT = `
     select *, run > statement_timestamp() as delayed from incoming where seq in (select seq from keyed)
   ), queued as (
     insert into onceward.pending
-      (seq, line, place, ready_at, due_at, fence, entity_known, app, scope, request_id, command, entity, input)
-    select seq, line, case when delayed then null else seq end, case when delayed then run else now() end,
-      case when delayed then run else ${inMs('due')} end, $3, known, $1, scope, id, command, entity, input
+      (seq, line, place, ready_at, due_at, status, if_lost, fence, entity_known,
+        app, scope, request_id, command, entity, input)
+    select seq, line, case when delayed then null else seq end,
+      case when delayed then run when lost is null then now() else ${inMs('due')} end,
+      case when delayed then run when lost is null then ${inMs('due')} end,
+      case when lost is null then 'queued' else 'running' end, lost, coalesce(fence, $3), known,
+      $1, scope, id, command, entity, input
     from fresh
   )
-  select ${asMs('now()')} as "createdAt", coalesce(json_agg(index), '[]') as inserted from fresh`;
+  select ${asMs('now()')} as "createdAt", coalesce(json_object_agg(index, seq::text), '{}') as seqs from fresh`;
 
-/** Returns when each request was created, or `undefined` where its id was taken. */
+/** Gives `undefined` for a request whose id was taken. */
 export async function insertRequests(
   on: Queryable,
   app: string,
   requests: NewRequest[],
-): Promise<(number | undefined)[]> {
+): Promise<(Created | undefined)[]> {
   const sent = requests.map((request, index) => ({
     index,
     scope: request.scope,
@@ -74,11 +93,17 @@ export async function insertRequests(
     entity: entityText(request.entity),
     known: request.entity !== undefined,
     due: request.dueInMs,
+    fence: request.claim?.fence,
+    lost: request.claim?.ifLost,
   }));
   const values = [app, JSON.stringify(sent), randomUUID()];
-  const [answer] = await select<{ createdAt: number; inserted: string }>(on, INSERT, values);
-  const inserted = new Set<number>(JSON.parse(answer?.inserted ?? '[]'));
-  return requests.map((_, index) => (inserted.has(index) ? answer?.createdAt : undefined));
+  const [answer] = await select<{ createdAt: number; seqs: string }>(on, INSERT, values);
+  const { createdAt = 0, seqs = '{}' } = answer ?? {};
+  const byIndex: Record<number, string> = JSON.parse(seqs);
+  return requests.map((_, index) => {
+    const seq = byIndex[index];
+    return seq === undefined ? undefined : { seq, createdAt };
+  });
 }
 
 /** The entity is stored for people to read. Order goes by the line. */
@@ -88,7 +113,8 @@ export function entityText(entity: string | null | undefined): string | null {
 
 // Each lateral has a limit, which keeps it one index probe whatever the statistics say.
 const FIND = `
-  select wanted.index::int, k.seq, k.command, k.fingerprint, coalesce(p.status, f.status) as status, p.reason,
+  select wanted.index::int, k.seq, k.command, k.fingerprint, coalesce(${STATUS}, f.status) as status,
+    ${REASON} as reason,
     f.outcome, coalesce(p.attempts + (p.status = 'running')::int, f.attempts, 0) as attempts, p.line,
     ${asMs('k.created_at')} as "createdAt", ${asMs('f.finished_at')} as "finishedAt",
     ${asMs('p.ready_at - statement_timestamp()')} as "readyInMs"

@@ -39,7 +39,8 @@ export interface StepWrite {
 }
 
 const HOLDS = `seq = any($1::bigint[]) and fence = ($2::jsonb ->> seq::text)::uuid`;
-const EXTEND_LEASE = `update onceward.pending set ready_at = ${inMs('$3')}, due_at = ${inMs('$3')}`;
+const EXTEND_LEASE = `update onceward.pending set ready_at = ${inMs('$3')},
+  due_at = case when if_lost is null then ${inMs('$3')} end`;
 
 const WRITE = `
   with held as (${EXTEND_LEASE} where ${HOLDS} returning seq), written as (

@@ -1,7 +1,6 @@
 import type { ActionOptions, Resolution, ResolveOptions } from '../app/admin.js';
 import type { OuterTransaction } from '../app/once.js';
 import { toRecord } from '../intake/lookup.js';
-import { eventStatements } from '../pipeline/events.js';
 import { intervene, resolveCall, resume, type Seized, seize } from '../pipeline/intervene.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { abandonment, rejectionText } from '../pipeline/verdicts.js';
@@ -11,7 +10,7 @@ import { type PendingRequest, wakeHeads } from '../postgres/lines.js';
 import { findRequests } from '../postgres/requests.js';
 import { connectionOf } from '../postgres/user-access.js';
 import { notFound, OncewardError } from '../request/errors.js';
-import type { Identity } from '../request/identity.js';
+import { type Identity, isGuard } from '../request/identity.js';
 import type { RequestRecord } from '../request/record.js';
 
 // A request is locked while a handler or a step of it runs, or one just ahead of it.
@@ -28,6 +27,7 @@ export class Actions {
   async cancel(identity: Identity, options: ActionOptions): Promise<RequestRecord> {
     const refuse = (why: string): OncewardError => new OncewardError('NOT_CANCELLABLE', `The request ${why}.`);
     const record = await this.act(identity, 'cancelled', options, ({ request, steps }) => {
+      if (request && isGuard(request) && request.status !== 'queued') throw refuse('has begun');
       if (steps.length > 0) throw refuse('has begun its steps');
       return request && { kind: 'finish', request, status: 'cancelled', outcome: 'null', attempts: request.attempts };
     }).catch((error: unknown) => {
@@ -74,11 +74,8 @@ export class Actions {
     const { app, postgres, settler } = this.pipeline;
     const [change, known] = await postgres.transaction({ lockTimeoutMs: LOCK_TIMEOUT_MS }, async (session) => {
       const decided = decide(await seize(session, app, identity));
-      if (decided) await intervene(session, decided, event, options);
-      if (decided?.kind === 'finish') {
-        for (const statement of [...eventStatements(app, [decided], []), wakeHeads([decided.request.line], 0)])
-          session.send(statement);
-      }
+      if (decided) await intervene(session, app, decided, event, options);
+      if (decided?.kind === 'finish') session.send(wakeHeads([decided.request.line], 0));
       return [decided, (await findRequests(session, app.name, [identity]))[0]] as const;
     });
     if (!known) throw notFound();
@@ -92,6 +89,8 @@ export class Actions {
 }
 
 function parked({ request }: Seized, action: string): PendingRequest {
+  if (request && isGuard(request))
+    throw new OncewardError('NOT_APPLICABLE', `A guard cannot be ${action}. Resolve it.`);
   if (request?.status === 'parked') return request;
   const status = request?.status ?? 'final';
   throw new OncewardError('NOT_APPLICABLE', `Only a parked request can be ${action}. This one is ${status}.`);

@@ -10,12 +10,12 @@ import { type Step, writeStepsOrFail } from '../../postgres/steps.js';
 import { callKey } from '../../request/call-key.js';
 import { checkStepName } from '../../request/identity.js';
 import { storedText } from '../../request/json.js';
+import { LeaseLost } from '../leases.js';
 import { persist } from '../persist.js';
 import type { Settler } from '../settle.js';
 import type { UserCode } from '../user-code.js';
 import { rejectionText } from '../verdicts.js';
 import type { Journal } from './journal.js';
-import { LeaseLost } from './leases.js';
 import { type CallSite, OutsideCall } from './outside-call.js';
 import type { StepStore } from './step-store.js';
 

@@ -3,7 +3,7 @@ import { isolate } from '../../flow/isolate.js';
 import { isContention } from '../../postgres/faults.js';
 import type { Postgres } from '../../postgres/postgres.js';
 import { readSteps, type StepWrite, type StoredStep, writeSteps } from '../../postgres/steps.js';
-import { LeaseLost } from './leases.js';
+import { LeaseLost } from '../leases.js';
 
 const LOCK_TIMEOUT_MS = 100;
 const STEP_BYTES = 8192;

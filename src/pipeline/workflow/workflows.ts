@@ -1,37 +1,26 @@
 import { isRejection } from '../../app/outcomes.js';
 import type { WorkflowCommand } from '../../app/workflow.js';
-import { Batcher } from '../../flow/batcher.js';
-import { isolate } from '../../flow/isolate.js';
 import type { Change } from '../../postgres/changes.js';
-import { isContention, Outage } from '../../postgres/faults.js';
+import { Outage } from '../../postgres/faults.js';
 import type { PendingRequest } from '../../postgres/lines.js';
 import type { Postgres } from '../../postgres/postgres.js';
 import { describeError } from '../../request/log.js';
+import { LeaseLost, type Leases } from '../leases.js';
 import { persist } from '../persist.js';
 import { type Executor, prepare, type Run } from '../run.js';
 import { Stopped } from '../user-code.js';
 import { abandonment, afterThrow, park, reschedule, succeed } from '../verdicts.js';
 import { Attempt, type Workshop } from './attempt.js';
 import { Halt, Journal } from './journal.js';
-import { LeaseLost, Leases } from './leases.js';
 import { Doubt } from './outside-call.js';
-
-const LOCK_TIMEOUT_MS = 100;
 
 /** Runs workflows under a committed claim, holding no connection between steps or during a call. */
 export class WorkflowExecutor implements Executor {
-  private readonly leases: Leases;
-  private readonly conclusions: Batcher<Change, undefined>;
-
   constructor(
     private readonly shop: Workshop,
     private readonly postgres: Postgres,
-  ) {
-    this.leases = new Leases(postgres);
-    this.conclusions = new Batcher({ limit: 256 }, (batch) =>
-      isolate(batch, isContention, (changes) => shop.settler.conclude(changes, LOCK_TIMEOUT_MS).then(() => [])),
-    );
-  }
+    private readonly leases: Leases,
+  ) {}
 
   async run(runs: Run[], cutOff: AbortSignal): Promise<void> {
     await Promise.all(runs.map((run) => this.runOne(run, cutOff)));
@@ -44,7 +33,7 @@ export class WorkflowExecutor implements Executor {
       return this.attempt(request, run.ticket.command as WorkflowCommand, controller).finally(endLease);
     });
     try {
-      await persist(this.shop.leaseMs, cutOff, () => this.conclusions.add(change));
+      await persist(this.shop.leaseMs, cutOff, () => this.shop.settler.concludeOne(change));
     } catch (cause) {
       // Not as an interruption, which would run the handler again under this claim. A step's commit may still
       // be on its way, and only a new claim is sure to come after it.

@@ -1,6 +1,6 @@
-import { within } from '../../flow/deadline.js';
-import type { Postgres } from '../../postgres/postgres.js';
-import { type Holder, renewLeases } from '../../postgres/steps.js';
+import { within } from '../flow/deadline.js';
+import type { Postgres } from '../postgres/postgres.js';
+import { type Holder, renewLeases } from '../postgres/steps.js';
 
 /** Someone else has the request, or may have. Nothing that this attempt does from now on counts. */
 export class LeaseLost extends Error {
@@ -13,7 +13,7 @@ interface Lease extends Holder {
   renewedAt: number;
 }
 
-/** Renews the claims of all running workflows with one statement, and aborts those that are lost. */
+/** Renews the claims of all running workflows and guards with one statement, and aborts those that are lost. */
 export class Leases {
   private readonly held = new Set<Lease>();
   private renewals: NodeJS.Timeout | undefined;

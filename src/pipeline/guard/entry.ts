@@ -1,0 +1,80 @@
+import { randomUUID } from 'node:crypto';
+import type { App } from '../../app/app.js';
+import { type Register, recordOrFind } from '../../intake/record.js';
+import type { Submission } from '../../intake/submission.js';
+import type { Tokens } from '../../intake/tokens.js';
+import { changeStatements } from '../../postgres/changes.js';
+import { isContention } from '../../postgres/faults.js';
+import { lockRequests, type PendingRequest } from '../../postgres/lines.js';
+import type { Postgres } from '../../postgres/postgres.js';
+import type { GuardClaim, KnownRequest } from '../../postgres/requests.js';
+import { lineOf } from '../../request/identity.js';
+import { persist } from '../persist.js';
+import { reschedule } from '../verdicts.js';
+
+const LOCK_TIMEOUT_MS = 100;
+const OUTAGE_MS = 1000;
+
+export type Entered = { held: PendingRequest; known?: undefined } | { known: KnownRequest };
+
+/** One caller's attempts to become the only one who runs under an id. */
+export class Entry {
+  private readonly claim: GuardClaim;
+
+  constructor(
+    private readonly shop: { app: App; postgres: Postgres; register: Register },
+    private readonly submission: Submission,
+    ifLost: GuardClaim['ifLost'],
+    private readonly tokens: Tokens | undefined,
+  ) {
+    this.claim = { fence: randomUUID(), ifLost };
+  }
+
+  /** The request under our claim, or else as it stands. */
+  enter(): Promise<Entered> {
+    // A claim whose reply was lost would park an id that never ran. The next try knows it by its fence.
+    let unsure = false;
+    return persist(OUTAGE_MS, undefined, async () => {
+      const mayBeOurs = unsure;
+      unsure = true;
+      const entered = await this.record();
+      const { known } = entered;
+      if (known?.status !== 'queued' && !(mayBeOurs && known?.status === 'running')) return entered;
+      return (await this.takeOver(known)) ?? { known: { ...known, status: 'running' } };
+    });
+  }
+
+  private async record(): Promise<Entered> {
+    const { shop, submission, claim } = this;
+    const line = lineOf(shop.app.name, submission, null);
+    const { leaseMs } = shop.postgres;
+    const recorded = await recordOrFind(shop.register, submission, async () => {
+      await this.tokens?.check(submission);
+      return { ...submission, line, entity: null, dueInMs: leaseMs, claim };
+    });
+    if (recorded.known) return recorded;
+    await this.tokens?.spend(submission);
+    const { seq } = recorded;
+    const counts = { attempts: 0, crashes: 0, abandons: 0, ageMs: 0, readyInMs: leaseMs, dueInMs: null };
+    const state = { status: 'running', reason: null, entity: null, entityKnown: true, fence: claim.fence } as const;
+    return { held: { ...submission, ...counts, ...state, seq, line, place: seq } };
+  }
+
+  private async takeOver({ seq }: KnownRequest): Promise<Entered | undefined> {
+    const { postgres } = this.shop;
+    const { fence } = this.claim;
+    try {
+      return await postgres.transaction({ lockTimeoutMs: LOCK_TIMEOUT_MS }, async (session) => {
+        const [request] = await lockRequests(session, [seq]);
+        if (!request || (request.status !== 'queued' && request.fence !== fence)) return undefined;
+        const change = reschedule(request, { status: 'running', readyInMs: postgres.leaseMs, ...this.claim });
+        for (const statement of changeStatements([change])) session.send(statement);
+        return { held: { ...request, status: 'running', fence } };
+      });
+    } catch (error) {
+      // A run with a transaction holds the row.
+      if (isContention(error)) return undefined;
+      throw error;
+    }
+  }
+}
