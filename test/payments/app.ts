@@ -1,0 +1,5 @@
+import { localApp } from './local-stripe.js';
+
+const { port, ...options } = JSON.parse(process.env.FAKE_STRIPE);
+
+export default localApp(port, options);

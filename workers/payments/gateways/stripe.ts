@@ -1,0 +1,135 @@
+import { notSent } from 'onceward';
+import Stripe from 'stripe';
+import { type Call, failure, type Gateway, type Report } from './gateway.js';
+import { eventOf, intentReport, OPERATION, refundReport } from './stripe-reports.js';
+
+export interface StripeOptions {
+  secretKey: string;
+  webhookSecret: string;
+  /** Passed to the SDK. */
+  config?: ConstructorParameters<typeof Stripe>[1];
+}
+
+// Stripe keeps a key for at least 24 hours. After that, the same call would charge again.
+const RESEND_WITHIN_MS = 23 * 3_600_000;
+// Stripe's unit for these is not ISO 4217's, so an amount would be wrong by a factor of 10 or 100.
+const OTHER_UNITS = ['ISK', 'UGX', 'MGA', 'IQD', 'LYD'];
+const NEVER_CONNECTED = ['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN'];
+
+const { errors } = Stripe;
+
+async function post(stripe: Stripe, call: Call, idempotencyKey: string): Promise<Report> {
+  const { amount } = call;
+  const options = { idempotencyKey };
+  const metadata = { [OPERATION]: call.operationId };
+  switch (call.kind) {
+    case 'capture':
+      return intentReport(
+        await stripe.paymentIntents.capture(call.paymentReference, { amount_to_capture: amount }, options),
+      );
+    case 'void':
+      return intentReport(await stripe.paymentIntents.cancel(call.paymentReference, {}, options));
+    case 'refund':
+      return refundReport(
+        await stripe.refunds.create({ payment_intent: call.paymentReference, amount, metadata }, options),
+      );
+    default: {
+      const intent: Stripe.PaymentIntentCreateParams = {
+        amount,
+        currency: call.currency.toLowerCase(),
+        payment_method: call.paymentMethod,
+        customer: call.customer,
+        capture_method: call.kind === 'charge' ? 'automatic' : 'manual',
+        confirm: true,
+        // Nobody is at a browser to follow a redirect or to answer a challenge.
+        automatic_payment_methods: { enabled: true, allow_redirects: 'never' },
+        error_on_requires_action: true,
+        metadata,
+      };
+      return intentReport(await stripe.paymentIntents.create(intent, options));
+    }
+  }
+}
+
+async function find(stripe: Stripe, call: Call, reference: string | null): Promise<Report | undefined> {
+  if (call.kind === 'refund') {
+    for await (const refund of stripe.refunds.list({ payment_intent: call.paymentReference, limit: 100 })) {
+      if (refund.metadata?.[OPERATION] === call.operationId) return refundReport(refund);
+    }
+    return undefined;
+  }
+  if ('paymentReference' in call) {
+    const found = intentReport(await stripe.paymentIntents.retrieve(call.paymentReference));
+    return found.status === 'authorized' ? undefined : found;
+  }
+  if (reference) return intentReport(await stripe.paymentIntents.retrieve(reference));
+  // Search can be an hour behind.
+  const { data } = await stripe.paymentIntents.search({ query: `metadata['${OPERATION}']:'${call.operationId}'` });
+  return data[0] && intentReport(data[0]);
+}
+
+function didNothing(error: unknown): boolean {
+  if (error instanceof errors.StripeConnectionError) return NEVER_CONNECTED.includes(Object(error.detail).code);
+  return [errors.StripeRateLimitError, errors.StripeAuthenticationError, errors.StripePermissionError].some(
+    (kind) => error instanceof kind,
+  );
+}
+
+/**
+ * Stripe checks rate limits, credentials and most parameters before it looks at the key. Such a refusal says
+ * nothing of an earlier try, so it counts only if there was none. A 5xx or a 409 never counts.
+ */
+async function interpret(stripe: Stripe, call: Call, error: unknown, onlyTry: boolean): Promise<Report> {
+  if (error instanceof errors.StripeCardError) {
+    const reference = call.kind === 'refund' ? null : error.payment_intent?.id;
+    return failure(call, error.decline_code || error.code || 'card_declined', reference);
+  }
+  if (error instanceof errors.StripeInvalidRequestError) {
+    // Captured, cancelled or expired in the meantime.
+    const overtaken = error.code === 'payment_intent_unexpected_state' && (await find(stripe, call, null));
+    if (overtaken) return overtaken;
+    const replayed = error.headers?.['idempotent-replayed'] === 'true';
+    if (onlyTry || replayed) return failure(call, error.code ?? 'invalid_request');
+  }
+  throw onlyTry && didNothing(error) ? notSent(error) : error;
+}
+
+export function stripeGateway({ secretKey, webhookSecret, config }: StripeOptions): Gateway {
+  // The workflow does the retrying. The SDK takes no abort signal, so its own timeout must end a call.
+  const stripe = new Stripe(secretKey, { maxNetworkRetries: 0, timeout: 20_000, ...config });
+
+  // Even with retries off, the SDK sends again when a connection closes, perhaps after Stripe has charged.
+  const requestsByKey = new Map<string, number>();
+  stripe.on('request', ({ idempotency_key: key = '' }: Stripe.RequestEvent) => {
+    const count = requestsByKey.get(key);
+    if (count !== undefined) requestsByKey.set(key, count + 1);
+  });
+
+  return {
+    name: 'stripe',
+    resendWithinMs: RESEND_WITHIN_MS,
+    async send(call, { idempotencyKey, resend, signal }) {
+      if (OTHER_UNITS.includes(call.currency)) return failure(call, 'currency_not_supported');
+      if (signal.aborted) throw notSent(signal.reason);
+      requestsByKey.set(idempotencyKey, 0);
+      try {
+        return await post(stripe, call, idempotencyKey);
+      } catch (error) {
+        return await interpret(stripe, call, error, !resend && requestsByKey.get(idempotencyKey) === 1);
+      } finally {
+        requestsByKey.delete(idempotencyKey);
+      }
+    },
+    find: (call, reference) => find(stripe, call, reference),
+    readEvent(body, headers) {
+      let event: Stripe.Event;
+      try {
+        event = stripe.webhooks.constructEvent(body, String(headers['stripe-signature']), webhookSecret);
+      } catch {
+        // For some malformed headers the SDK throws a plain Error.
+        return 'unverified';
+      }
+      return eventOf(event);
+    },
+  };
+}

@@ -1,0 +1,42 @@
+import { OncewardError, type Routes } from 'onceward';
+import { balances } from './books/ledger.js';
+import { type PaymentHistory, paymentHistory } from './books/views.js';
+import { paymentId } from './fields.js';
+import type { Gateway } from './gateways/gateway.js';
+import { applyEvent } from './webhooks.js';
+
+type OnePayment = { Params: { id: string } };
+
+export function paymentRoutes(gateway: Gateway): Routes {
+  return (http, { once, db }) => {
+    /** Limited to the caller's scope, so another tenant's payment is not found. */
+    async function read(tenantId: string, id: string): Promise<PaymentHistory | undefined> {
+      return paymentId.safeParse(id).success ? paymentHistory(db, { tenantId, paymentId: id }) : undefined;
+    }
+
+    http.get<OnePayment>('/payments/:id', async ({ scope, params }, reply) => {
+      return (await read(scope, params.id)) ?? reply.callNotFound();
+    });
+
+    http.get<OnePayment>('/payments/:id/refunds', async ({ scope, params }, reply) => {
+      const found = await read(scope, params.id);
+      return found ? { refunds: found.operations.filter(({ kind }) => kind === 'refund') } : reply.callNotFound();
+    });
+
+    http.get('/balances', ({ scope }) => balances(db, scope));
+
+    if (!gateway.readEvent) return;
+    http.post<{ Body: Buffer }>(`/webhooks/${gateway.name}`, { config: { auth: false } }, async ({ body, headers }) => {
+      const event = gateway.readEvent?.(body, headers) ?? 'unverified';
+      if (event === 'unverified') throw new OncewardError('UNAUTHENTICATED', 'The signature is missing, wrong or old.');
+      if (event === 'irrelevant') return { stored: false };
+      try {
+        // The event is in Postgres before the provider hears 200. A scope of its own keeps tenants off its id.
+        await once.submit(applyEvent, event, { requestId: event.id, scope: `provider:${gateway.name}` });
+      } catch (error) {
+        if (!(error instanceof OncewardError && error.code === 'RESULT_EXPIRED')) throw error;
+      }
+      return { stored: true };
+    });
+  };
+}

@@ -1,0 +1,84 @@
+import { and, eq } from 'drizzle-orm';
+import { defer, defineCommand, OncewardError, type Transaction, type TransactionContext } from 'onceward';
+import { openRefund, refundable } from './books/open.js';
+import { fits, record, underWay } from './books/record.js';
+import { findOperation, ofPayment, type PaymentKey, withId } from './books/rows.js';
+import { CALL_STEPS } from './carry-out.js';
+import { type ProviderEvent, providerEvent, type Report } from './gateways/gateway.js';
+import { type Effect, type Operation, operations, payments, providerEvents } from './schema.js';
+
+type Outcome = Partial<PaymentKey> & { effect: Effect };
+
+const EARLY_FOR_MS = 3_600_000;
+
+/** The operation, if any, whose workflow is waiting for this report. */
+async function awaiting(tx: Transaction, subject: Operation, { status }: Report): Promise<Operation | undefined> {
+  if (status === 'pending') return undefined;
+  if (subject.status === 'pending') return subject;
+  // News of a capture or a void names the authorization that it ends.
+  const ends =
+    subject.kind === 'authorize' && subject.status === 'succeeded' && ['captured', 'voided'].includes(status);
+  return ends ? underWay(tx, subject) : undefined;
+}
+
+async function wake({ resolve }: TransactionContext, { requestId, tenantId }: Operation, value: Report): Promise<void> {
+  if (requestId === null) return;
+  for (const step of CALL_STEPS) {
+    try {
+      await resolve(requestId, { scope: tenantId, step, outcome: { kind: 'done', value } });
+    } catch (error) {
+      // The workflow has not come to that step, or is long gone.
+      if (!(error instanceof OncewardError && ['NOT_APPLICABLE', 'REQUEST_NOT_FOUND'].includes(error.code)))
+        throw error;
+    }
+  }
+}
+
+/** An operation is committed before its call is sent, so no event can come too early to find it. */
+async function applyToOperation(context: TransactionContext, operationId: string, report: Report): Promise<Outcome> {
+  const { tx } = context;
+  const subject = await findOperation(tx, withId(operationId));
+  if (!subject) return { effect: 'unmatched' };
+  const key = { tenantId: subject.tenantId, paymentId: subject.paymentId };
+  const waiting = fits(subject, report) && (await awaiting(tx, subject, report));
+  // Before the payment is locked, since a workflow's own steps lock its request first, too.
+  if (waiting) await wake(context, waiting, report);
+  return { ...key, effect: await record(tx, key, operationId, report) };
+}
+
+/** A refund that was made at the provider. It can overtake the news of the payment itself. */
+async function applyOutsideRefund(tx: Transaction, event: ProviderEvent): Promise<Outcome> {
+  const { report, paymentReference, createdAt } = event;
+  const unlessEarly = (outcome: Outcome): Outcome => {
+    const ageMs = Math.max(Date.now() - createdAt, 0);
+    if (ageMs < EARLY_FOR_MS) throw defer({ afterMs: 500 + ageMs / 4 });
+    return outcome;
+  };
+  const [found] = await tx.select().from(payments).where(eq(payments.reference, paymentReference)).for('no key update');
+  if (!found) return unlessEarly({ effect: 'unmatched' });
+  const key = { tenantId: found.tenantId, paymentId: found.paymentId };
+  if (report.currency !== found.currency || !report.reference) return { ...key, effect: 'mismatch' };
+
+  const known = await findOperation(tx, and(ofPayment(operations, key), eq(operations.reference, report.reference)));
+  if (!known && report.amount > refundable(found)) return unlessEarly({ ...key, effect: 'conflict' });
+  const { operationId } = known ?? (await openRefund(tx, { ...key, requestId: null }, report.amount)).call;
+  return { ...key, effect: await record(tx, key, operationId, report) };
+}
+
+/** It has no entity, so it never waits behind the charge that it settles. */
+export const applyEvent = defineCommand({
+  name: 'payment.event',
+  input: providerEvent,
+  async handle(context) {
+    const { input: event, tx } = context;
+    const { id: eventId, operationId, report } = event;
+    const outcome = await (operationId
+      ? applyToOperation(context, operationId, report)
+      : applyOutsideRefund(tx, event));
+    await tx
+      .insert(providerEvents)
+      .values({ eventId, report, ...outcome })
+      .onConflictDoNothing();
+    return outcome;
+  },
+});
