@@ -7,17 +7,19 @@ insert into onceward.installation default values;
 -- With a larger cache, each session would number its requests out of arrival order.
 create sequence onceward.arrival cache 1;
 
--- The one place where an id is unique. Rows are never updated, so a duplicate that races the
--- settle still meets its key. A key with no row in pending or finished is a tombstone.
+-- The one place where an id is unique. The settle does not touch it, so a duplicate that races
+-- the settle still meets its key. Once its result is purged, the key stays as a tombstone.
 create table onceward.keys (
   seq bigint not null,
   created_at timestamptz not null default now(),
+  expired_at timestamptz,
   app text collate "C" not null,
   scope text collate "C" not null,
   request_id text collate "C" not null,
   command text collate "C" not null,
   fingerprint text not null,
-  primary key (app, scope, request_id)
+  -- In this order, so that an operator can find an id without knowing its scope.
+  primary key (app, request_id, scope)
 );
 
 -- Requests that are not final. Inputs and results are JSON text: jsonb would refuse \u0000.
@@ -42,6 +44,10 @@ create table onceward.pending (
   abandons integer not null default 0,
   -- False if it was recorded by a worker that lacked the command, and so could not name the entity.
   entity_known boolean not null,
+  -- It was recorded with a later time to run at, and has not run yet.
+  delayed boolean not null,
+  -- It has steps.
+  begun boolean not null default false,
   status text not null default 'queued' check (status in ('queued', 'running', 'parked')),
   -- For a guard: the status that it counts as once its lease has ended. No worker need be there to write that.
   if_lost text check (if_lost in ('queued', 'parked')),
@@ -52,6 +58,8 @@ create table onceward.pending (
   command text collate "C" not null,
   entity text collate "C",
   input text not null,
+  -- The W3C traceparent of its submit.
+  trace text,
   last_error text
 ) with (
   -- Every row is deleted soon. Truncating would take an exclusive lock on a busy table.
@@ -101,14 +109,6 @@ create table onceward.quarantine (
   unique (app, digest)
 );
 create index quarantine_request on onceward.quarantine (app, scope, request_id) where request_id is not null;
-
--- Which commands have had a worker lately.
-create table onceward.workers (
-  id uuid primary key,
-  app text collate "C" not null,
-  commands text[] not null,
-  seen_at timestamptz not null
-);
 
 -- COMMIT is sent without waiting for the write before it, so only an error can stop it.
 create function onceward.expect_rows(actual bigint, expected bigint) returns void language plpgsql as $$

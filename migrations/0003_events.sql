@@ -6,6 +6,8 @@ create table onceward.events (
   seq bigint not null,
   created_at timestamptz not null default clock_timestamp(),
   id uuid not null,
+  -- Its request was purged before every sink had taken it.
+  orphaned boolean not null default false,
   scope text not null,
   request_id text not null,
   entity text,

@@ -30,6 +30,7 @@ import { describeError } from './request/log.js';
 import type { Receipt, RequestRecord } from './request/record.js';
 import { settings } from './settings.js';
 import { createAdmin, type Gate } from './worker/admin.js';
+import { Upkeep } from './worker/upkeep.js';
 import { startWorker } from './worker/worker.js';
 
 const HEALTH_DEADLINE_MS = 2000;
@@ -46,6 +47,7 @@ class Connection {
   readonly db: Database;
   readonly admin: Admin;
   private readonly pipeline: Pipeline;
+  private readonly upkeep: Upkeep;
   private installation: string | undefined;
   private checking: Promise<string> | undefined;
   private worker: Promise<Worker> | undefined;
@@ -59,6 +61,7 @@ class Connection {
     private readonly adapters: OpenAdapters,
   ) {
     this.pipeline = assemble(app, adapters);
+    this.upkeep = new Upkeep(this.pipeline);
     this.db = this.pipeline.access.db;
     this.admin = createAdmin(this.pipeline, this.gate);
   }
@@ -69,9 +72,12 @@ class Connection {
     this.send(command, input, options ?? {}, this.pipeline.publisher);
 
   readonly execute = async (command: Command | string, input: unknown, options: ExecuteOptions): Promise<Receipt> => {
-    const { requestId, scope, signal, waitMs = EXECUTE_WAIT_MS } = options ?? {};
+    const { requestId, scope, signal, traceparent, waitMs = EXECUTE_WAIT_MS } = options ?? {};
     const route = new HereAndNow(this.pipeline.scheduler, this.adapters.postgres);
-    return this.send(command, input, { requestId, scope, signal, waitMs }, route).finally(() => route.end());
+    const sending = this.send(command, input, { requestId, scope, signal, traceparent, waitMs }, route);
+    const receipt = await sending.finally(() => route.end());
+    this.upkeep.startPurging();
+    return receipt;
   };
 
   readonly lookup = async (...given: unknown[]): Promise<RequestRecord | undefined> => {
@@ -85,7 +91,10 @@ class Connection {
   readonly guard = async (options: AnyGuardOptions, work: GuardedWork): Promise<unknown> => {
     const { guards } = this.pipeline;
     const submission = guards.check(options);
-    return this.gate((installation) => guards.guard(submission, installation, options, work));
+    return this.gate((installation) => {
+      this.upkeep.startPurging();
+      return guards.guard(submission, installation, options, work);
+    });
   };
 
   readonly issueToken = async (options: { scope?: string } = {}): Promise<Token> =>
@@ -103,6 +112,7 @@ class Connection {
       };
       starting.catch(forget);
       const worker = await starting;
+      this.upkeep.startPurging();
       return { health: worker.health, stop: () => worker.stop().then(forget) };
     });
 
@@ -187,7 +197,7 @@ class Connection {
     waiters.cancel();
     if (this.calls > 0) await bounded(new Promise<void>((resolve) => (this.onIdle = resolve)));
     this.calls = Number.NEGATIVE_INFINITY;
-    await bounded(Promise.all([publisher.close(), waiters.close()]));
+    await bounded(Promise.all([publisher.close(), waiters.close(), this.upkeep.close()]));
     await bounded(this.adapters.close());
   }
 }

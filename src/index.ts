@@ -33,6 +33,7 @@ export type {
   WorkOptions,
 } from './app/once.js';
 export { defer, inDoubt, isRejection, notSent, type Rejection, reject } from './app/outcomes.js';
+export type { Overview, Purged, Waiting } from './app/overview.js';
 export type { Authenticate, Caller, Routes } from './app/serving.js';
 export { bullmqSink, type Emit, kafkaSink, type Sink, type WireEvent, webhookSink } from './app/sinks.js';
 export { bullmqSource, type Decode, kafkaSource, type Source, type SourceMessage } from './app/sources.js';

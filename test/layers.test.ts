@@ -14,6 +14,7 @@ const LAYERS = [
   ['pipeline'],
   ['intake'],
   ['transport', 'redis', 'postgres'],
+  ['telemetry'],
   ['settings'],
   ['app'],
   ['client'],

@@ -2,6 +2,7 @@ import type { Envelope } from '../request/envelope.js';
 import type { RefusalCode } from '../request/errors.js';
 import type { ParkReason, RequestRecord, Status } from '../request/record.js';
 import type { OuterTransaction } from './once.js';
+import type { Overview, Purged, Waiting } from './overview.js';
 import type { MessageLabels } from './sources.js';
 
 /** Who did it, and why. */
@@ -117,6 +118,8 @@ export interface Sinks {
 
 export interface History {
   request: ListedRequest;
+  /** Null if it is final or parked. */
+  waiting: Waiting | null;
   input: unknown;
   steps: StepRecord[];
   events: EventRecord[];
@@ -162,6 +165,12 @@ export interface Admin {
   resolve(requestId: string, options: ResolveOptions & { tx?: OuterTransaction | undefined }): Promise<Resolution>;
   /** Makes a parked request's pending step throw the rejection `ABANDONED`. Refused while a call is in doubt. */
   abandon(requestId: string, options?: ActionOptions): Promise<RequestRecord>;
+  /** How things stand, and what happened in the last `spanMs`: an hour by default, a day at most. */
+  overview(options?: { spanMs?: number | undefined }): Promise<Overview>;
+  /** Prometheus text: this process's counters, and gauges that all processes share. */
+  metrics(): Promise<string>;
+  /** Removes what has outlived the app's `retention` now. Workers do that by themselves. */
+  purge(): Promise<Purged>;
   readonly quarantine: Quarantine;
   readonly sinks: Sinks;
 }

@@ -13,6 +13,16 @@ export interface Limits {
   resultBytes: number;
 }
 
+export interface Retention {
+  /** How long a final request's input and result are kept. Default 7 days. */
+  resultMs: number;
+  /** How long after that its id still cannot run again. Default 90 days. */
+  tombstoneMs: number;
+}
+
+const DAY_MS = 86_400_000;
+const CENTURY_MS = 36_500 * DAY_MS;
+
 export interface AppOptions<Exposed extends Command> {
   /** Part of every request's identity and of the queue's name, so keep it stable. */
   name: string;
@@ -25,6 +35,7 @@ export interface AppOptions<Exposed extends Command> {
   migrations?: URL | string;
   drizzle?: { schema?: Record<string, unknown>; casing?: 'snake_case' | 'camelCase' };
   limits?: Partial<Limits>;
+  retention?: Partial<Retention>;
   /** How long Redis keeps a final record that was asked for. Default 60,000; 0 turns the cache off. */
   cacheMs?: number;
   /** Queues and topics of your own, which every worker reads too. */
@@ -46,11 +57,12 @@ export interface App<Exposed extends Command = Command>
   readonly sinks: readonly Sink[];
   readonly requireScope: boolean;
   readonly limits: Limits;
+  readonly retention: Retention;
   readonly cacheMs: number;
 }
 
 export function defineApp<Exposed extends Command = never>(options: AppOptions<Exposed>): App<Exposed> {
-  const { expose = [], sources = [], sinks = [], limits } = options;
+  const { expose = [], sources = [], sinks = [], limits, retention } = options;
   const name = checkName('app', options.name);
   const commands = new Map<string, Command>();
   for (const command of options.commands ?? []) {
@@ -81,6 +93,10 @@ export function defineApp<Exposed extends Command = never>(options: AppOptions<E
     limits: {
       inputBytes: checkWhole('limits.inputBytes', limits?.inputBytes ?? 256 * 1024),
       resultBytes: checkWhole('limits.resultBytes', limits?.resultBytes ?? 1024 * 1024),
+    },
+    retention: {
+      resultMs: checkWhole('retention.resultMs', retention?.resultMs ?? 7 * DAY_MS, 1, CENTURY_MS),
+      tombstoneMs: checkWhole('retention.tombstoneMs', retention?.tombstoneMs ?? 90 * DAY_MS, 0, CENTURY_MS),
     },
     cacheMs: checkWhole('cacheMs', options.cacheMs ?? 60_000, 0),
   };

@@ -31,6 +31,8 @@ export interface CommonOptions<Name extends string, Input extends Schema> {
   whenParked?: 'hold' | 'skip';
   /** Take only ids from `issueToken`. A handler's child requests need none. */
   requireToken?: boolean;
+  /** Names of fields that operators do not see, at any depth of the input, steps, events and result. */
+  hide?: readonly string[];
 }
 
 /** A command of any kind, as callers know it. */
@@ -43,6 +45,7 @@ export interface Command<Name extends string = string, Input extends Schema = Sc
   readonly timeoutMs: number;
   readonly whenParked: 'hold' | 'skip';
   readonly requireToken: boolean;
+  readonly hide: readonly string[];
   readonly concurrency?: number | undefined;
   entity?(input: unknown): string | null | undefined;
   /** Carries the result's type; never set. */
@@ -91,6 +94,8 @@ export function commonParts<Name extends string, Input extends Schema>(
     timeoutMs: checkWhole(`timeoutMs of ${name}`, options.timeoutMs ?? 30_000, 1, MAX_TIMER_MS >> 1),
     whenParked: options.whenParked ?? whenParked,
     requireToken: options.requireToken ?? false,
+    // A path such as `card.number` would otherwise hide nothing.
+    hide: (options.hide ?? []).flatMap((field) => [field, field.slice(field.lastIndexOf('.') + 1)]),
     concurrency: concurrency === undefined ? undefined : checkWhole(`concurrency of ${name}`, concurrency),
   };
 }

@@ -17,6 +17,8 @@ export interface LookupOptions {
 export interface ExecuteOptions extends LookupOptions {
   /** The same for every try of one intent. */
   requestId: string;
+  /** The W3C trace to continue. Default: the active OpenTelemetry span. */
+  traceparent?: string | undefined;
 }
 
 /** An open transaction of the caller's: drizzle's, or a pg client after BEGIN. */

@@ -27,8 +27,8 @@ export function unlessAborted<Value>(signal: AbortSignal, work: () => Value | Pr
 }
 
 /** Waits for `ms`, or less if the signal aborts. It never throws. */
-export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
-  await sleep(ms, undefined, { signal }).catch(() => undefined);
+export async function pause(ms: number, signal?: AbortSignal, { ref = true } = {}): Promise<void> {
+  await sleep(ms, undefined, { signal, ref }).catch(() => undefined);
 }
 
 /** Lets a loop sleep until there is news. A ring that nobody heard cuts the next sleep short. */

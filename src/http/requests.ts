@@ -57,8 +57,9 @@ export function requestRoutes(http: FastifyInstance, app: App, once: Once, waits
       const requestId = idempotencyKey(raw);
       request.oncewardId = requestId;
       const waitMs = preferredWait(raw);
+      const traceparent = raw.headers.traceparent as string | undefined;
       const signal = waits.signalFor(reply, waitMs);
-      return answer(reply, await once.submit(params.name, body, { requestId, scope, waitMs, signal }));
+      return answer(reply, await once.submit(params.name, body, { requestId, scope, waitMs, signal, traceparent }));
     },
   );
 

@@ -9,9 +9,11 @@ import { invalidInput, OncewardError } from '../request/errors.js';
 import { type Identity, identityKey } from '../request/identity.js';
 import { isFinal, type RequestRecord } from '../request/record.js';
 import type { Register } from './record.js';
+import type { Submission } from './submission.js';
 import type { Waiters, Watch } from './waiters.js';
 
 const MAX_WAIT_MS = 60_000;
+const CACHE_MARGIN_MS = 5000;
 
 export function checkWait(waitMs: number | undefined): number {
   if (waitMs === undefined || (waitMs >= 0 && waitMs <= MAX_WAIT_MS)) return waitMs ?? 0;
@@ -84,14 +86,24 @@ export class Lookup {
     }
   }
 
-  async cached(identity: Identity, installation: string): Promise<KnownRequest | undefined> {
+  /** A cached record is an answer to a submission only if that is the same request. */
+  async cachedTwin(submission: Submission, installation: string): Promise<KnownRequest | undefined> {
+    const cached = await this.cached(submission, installation);
+    if (cached?.fingerprint !== submission.fingerprint) return undefined;
+    this.register.meter.duplicate('cache');
+    return cached;
+  }
+
+  private async cached(identity: Identity, installation: string): Promise<KnownRequest | undefined> {
     const text = await this.cache?.get(`${installation}:${identityKey(identity)}`);
     return text === undefined ? undefined : JSON.parse(text);
   }
 
   remember(known: KnownRequest, installation: string): void {
-    if (known.finishedAt === null) return;
-    this.cache?.put(`${installation}:${identityKey(known)}`, JSON.stringify(known), this.app.cacheMs);
+    if (known.keptForMs === null) return;
+    // The margin covers the time between the read and Redis' own count.
+    const ttlMs = Math.min(this.app.cacheMs, known.keptForMs - CACHE_MARGIN_MS);
+    this.cache?.put(`${installation}:${identityKey(known)}`, JSON.stringify(known), ttlMs);
   }
 }
 

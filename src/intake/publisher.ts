@@ -55,7 +55,7 @@ export class Publisher {
     return [];
   }
 
-  private toOutgoing({ requestId, command, input, scope, runAt, line }: NewRequest): Outgoing {
+  private toOutgoing({ requestId, command, input, scope, runAt, trace, line }: NewRequest): Outgoing {
     return {
       envelope: {
         request_id: requestId,
@@ -63,6 +63,8 @@ export class Publisher {
         input: JSON.parse(input),
         ...(scope && { scope }),
         ...(runAt && { run_at: runAt.toISOString() }),
+        ...(trace && { traceparent: trace }),
+        recorded: true,
       },
       key: line,
       bytes: Buffer.byteLength(input),

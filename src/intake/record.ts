@@ -1,3 +1,4 @@
+import type { App } from '../app/app.js';
 import { Batcher, halves } from '../flow/batcher.js';
 import { pause } from '../flow/deadline.js';
 import { isolate } from '../flow/isolate.js';
@@ -15,6 +16,7 @@ import {
 import type { OncewardError } from '../request/errors.js';
 import { reuseRefusal } from '../request/fingerprint.js';
 import type { Identity } from '../request/identity.js';
+import type { Meter } from '../telemetry/meter.js';
 import type { Submission } from './submission.js';
 
 type Inserted = Created | undefined;
@@ -22,15 +24,17 @@ type Inserted = Created | undefined;
 /** Where requests are recorded: in shared batches, or in somebody's open transaction. */
 export interface Register {
   readonly on: Queryable;
+  readonly meter: Meter;
   /** The requests are numbered in the order given. */
   insert(requests: NewRequest[]): Promise<Inserted[]>;
   find(identity: Identity): Promise<KnownRequest | undefined>;
 }
 
-export function registerIn(transaction: Queryable, app: string): Register {
+export function registerIn(transaction: Queryable, app: App, meter: Meter): Register {
   return {
     on: transaction,
-    insert: (requests) => insertRequests(transaction, app, requests),
+    meter,
+    insert: (requests) => insertRequests(transaction, app.name, requests),
     find: async (identity) => (await findRequests(transaction, app, [identity]))[0],
   };
 }
@@ -47,7 +51,8 @@ export class SharedRegister implements Register {
 
   constructor(
     readonly on: Postgres,
-    private readonly app: string,
+    private readonly app: App,
+    readonly meter: Meter,
   ) {
     const weigh = (group: NewRequest[]): number =>
       group.reduce((sum, { input }) => sum + Math.ceil(input.length / ROW_BYTES), 0);
@@ -94,7 +99,7 @@ export class SharedRegister implements Register {
 
   private insertNow(requests: NewRequest[]): Promise<Inserted[]> {
     return this.on.transaction({ lockTimeoutMs: LOCK_TIMEOUT_MS }, (session) =>
-      insertRequests(session, this.app, requests),
+      insertRequests(session, this.app.name, requests),
     );
   }
 }
@@ -105,6 +110,7 @@ export type Recorded = (Created & { known?: undefined }) | { known: KnownRequest
 export async function record(register: Register, requests: NewRequest[]): Promise<Recorded[]> {
   if (requests.length === 0) return [];
   const created = await register.insert(requests);
+  register.meter.accepted(created.filter(Boolean).length);
   return Promise.all(
     requests.map(async (request, index): Promise<Recorded> => {
       const fresh = created[index];
@@ -133,10 +139,12 @@ export async function recordOrFind(
   );
   const { known } = recorded;
   if (known && known.fingerprint !== sent.fingerprint) throw await refuseReuse(register, known, sent);
+  if (known) register.meter.duplicate('record');
   return recorded;
 }
 
 /** The refusal for a submission whose id is known with another fingerprint. */
 export async function refuseReuse(register: Register, known: KnownRequest, sent: Submission): Promise<OncewardError> {
+  register.meter.conflict();
   return reuseRefusal({ command: known.command, input: await readInput(register.on, known.seq) }, sent);
 }

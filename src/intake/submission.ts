@@ -9,17 +9,32 @@ import { canonicalJson, checkSize } from '../request/json.js';
 /** A request as it was sent: enough to recognise a duplicate, whether or not it still validates. */
 export type Submission = Omit<NewRequest, 'line' | 'entity' | 'dueInMs'>;
 
-export function toSubmission(app: App, identity: Identity, { command, input, runAt }: OpenedEnvelope): Submission {
+export function toSubmission(
+  app: App,
+  identity: Identity,
+  { command, input, runAt, trace }: OpenedEnvelope,
+): Submission {
   const text = checkSize('input', canonicalJson(input), app.limits.inputBytes);
   const { scope, requestId } = identity;
-  return { scope, requestId, command, input: text, fingerprint: fingerprintOf(command, text), runAt };
+  return { scope, requestId, command, input: text, fingerprint: fingerprintOf(command, text), runAt, trace };
 }
 
 /** Validates the input and finds its line. A command that this app lacks is left to a worker that has it, at once. */
 export async function toNewRequest(app: App, submission: Submission, dueInMs: number): Promise<NewRequest> {
-  const { scope, requestId, command: name, input, fingerprint, runAt } = submission;
+  const { scope, requestId, command: name, input, fingerprint, runAt, trace } = submission;
   const command = app.commands.get(name);
   const entity = command && (await validate(command, input)).entity;
   const line = lineOf(app.name, submission, entity ?? null);
-  return { scope, requestId, command: name, input, fingerprint, runAt, line, entity, dueInMs: command ? dueInMs : 0 };
+  return {
+    scope,
+    requestId,
+    command: name,
+    input,
+    fingerprint,
+    runAt,
+    trace,
+    line,
+    entity,
+    dueInMs: command ? dueInMs : 0,
+  };
 }

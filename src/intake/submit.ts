@@ -3,10 +3,11 @@ import type { Command } from '../app/definition.js';
 import type { SubmitOptions } from '../app/once.js';
 import type { KnownRequest, NewRequest } from '../postgres/requests.js';
 import { connectionOf } from '../postgres/user-access.js';
-import { checkTime } from '../request/envelope.js';
+import { checkTime, readTraceparent } from '../request/envelope.js';
 import { invalidInput, OncewardError } from '../request/errors.js';
 import { checkRequestId, checkScope, type Identity, isName } from '../request/identity.js';
 import type { Receipt } from '../request/record.js';
+import { traced } from '../telemetry/tracing.js';
 import { checkWait, follow, isUnderway, type Lookup, type Pace, type Sighting, toRecord } from './lookup.js';
 import { type Recorded, type Register, recordOrFind, registerIn } from './record.js';
 import { type Submission, toNewRequest, toSubmission } from './submission.js';
@@ -26,11 +27,16 @@ export function submissionFor(
   identity: Identity,
   command: Command | string,
   input: unknown,
-  runAt: Date | undefined,
+  { runAt, traceparent }: Pick<SubmitOptions, 'runAt' | 'traceparent'>,
 ): Submission {
   const name = typeof command === 'string' ? command : command?.name;
   if (!isName(name)) throw new OncewardError('UNKNOWN_COMMAND', 'Pass a command of this app, or its name.');
-  return toSubmission(app, identity, { command: name, input, runAt: runAt && checkTime('runAt', runAt) });
+  return toSubmission(app, identity, {
+    command: name,
+    input,
+    runAt: runAt && checkTime('runAt', runAt),
+    trace: readTraceparent(traceparent),
+  });
 }
 
 /** Records a command and sends it on its route, or finds its first copy. With no `tokens`, none is asked for. */
@@ -73,20 +79,38 @@ export class Submitter {
     if (checkWait(options.waitMs) > 0 && options.tx) {
       throw invalidInput([{ field: 'waitMs', message: 'cannot go with tx: nothing runs before you commit' }]);
     }
-    return submissionFor(this.app, { scope, requestId }, command, input, options.runAt);
+    return submissionFor(this.app, { scope, requestId }, command, input, options);
   }
 
-  async submit(submission: Submission, installation: string, options: SubmitOptions, route: Route): Promise<Receipt> {
+  submit(submission: Submission, installation: string, options: SubmitOptions, route: Route): Promise<Receipt> {
+    return traced('submit', submission.command, submission, (trace) => {
+      submission.trace = trace;
+      return this.send(submission, installation, options, route);
+    });
+  }
+
+  private async send(
+    submission: Submission,
+    installation: string,
+    options: SubmitOptions,
+    route: Route,
+  ): Promise<Receipt> {
     const { app, lookup } = this;
     const { tx, waitMs = 0 } = options;
     const tokens = app.commands.get(submission.command)?.requireToken ? this.tokens : undefined;
     // The token is left to expire here, since the caller may still roll back.
     if (tx) {
-      const recorded = await accept(app, registerIn(connectionOf(tx), app.name), submission, BY_SWEEPER, tokens);
+      const recorded = await accept(
+        app,
+        registerIn(connectionOf(tx), app, this.register.meter),
+        submission,
+        BY_SWEEPER,
+        tokens,
+      );
       return receipt(recorded.known ?? justQueued(submission, recorded.createdAt), recorded);
     }
-    const cached = await lookup.cached(submission, installation);
-    if (cached?.fingerprint === submission.fingerprint) return receipt(cached, { known: cached });
+    const cached = await lookup.cachedTwin(submission, installation);
+    if (cached) return receipt(cached, { known: cached });
 
     const watch = waitMs > 0 ? this.waiters.watch(submission, options.signal) : undefined;
     try {
@@ -113,6 +137,6 @@ function receipt(seen: Sighting, { known }: Recorded): Receipt {
 }
 
 function justQueued({ scope, requestId, command, fingerprint }: Submission, createdAt: number): Sighting {
-  const unset = { reason: null, outcome: null, finishedAt: null, line: null, readyInMs: null };
+  const unset = { reason: null, outcome: null, finishedAt: null, keptForMs: null, line: null, readyInMs: null };
   return { scope, requestId, command, fingerprint, status: 'queued', attempts: 0, createdAt, ...unset };
 }

@@ -56,7 +56,7 @@ export class Admitter {
     const fresh: (Candidate & { request: NewRequest })[] = [];
     for (const [index, candidate] of candidates.entries()) {
       const known = found[index];
-      if (known?.fingerprint === candidate.submission.fingerprint) this.offerKnown(known);
+      if (known?.fingerprint === candidate.submission.fingerprint) this.offerKnown(candidate, known);
       else if (known) refused.push(await this.refuseReused(candidate, known));
       else {
         try {
@@ -69,7 +69,7 @@ export class Admitter {
           const twin = this.needsToken(candidate.submission)
             ? await this.register.find(candidate.submission)
             : undefined;
-          if (twin?.fingerprint === candidate.submission.fingerprint) this.offerKnown(twin);
+          if (twin?.fingerprint === candidate.submission.fingerprint) this.offerKnown(candidate, twin);
           else refused.push(this.refuse(candidate.arrival, candidate.submission, error));
         }
       }
@@ -82,7 +82,7 @@ export class Admitter {
       const known = recorded[index]?.known;
       if (!known && this.needsToken(request)) await this.tokens.spend(request);
       if (!known) this.scheduler.offer(request.line, request.command);
-      else if (known.fingerprint === request.fingerprint) this.offerKnown(known);
+      else if (known.fingerprint === request.fingerprint) this.offerKnown(candidate, known);
       else refused.push(await this.refuseReused(candidate, known));
     }
     return refused;
@@ -105,7 +105,8 @@ export class Admitter {
     return this.app.commands.get(command)?.requireToken === true;
   }
 
-  private offerKnown({ line, command, status, readyInMs }: KnownRequest): void {
+  private offerKnown({ arrival }: Candidate, { line, command, status, readyInMs }: KnownRequest): void {
+    if (!(arrival.envelope as Envelope).recorded) this.register.meter.duplicate('admit');
     if (line !== null && status === 'queued' && Number(readyInMs) <= 0) this.scheduler.offer(line, command);
   }
 
@@ -127,6 +128,7 @@ export class Admitter {
   private async keep(refused: Refused[]): Promise<void> {
     await Promise.all(refused.map((entry) => this.quarantine.add(entry)));
     for (const { identity, origin, code } of refused) {
+      this.register.meter.quarantined(code);
       this.log.warn({ request_id: identity?.requestId, scope: identity?.scope, origin, code }, 'message quarantined');
     }
     this.waiters.announce(refused.flatMap(({ identity }) => identity ?? []));

@@ -4,6 +4,7 @@ import { Batcher } from '../flow/batcher.js';
 import { Outage } from '../postgres/faults.js';
 import type { PendingRequest } from '../postgres/lines.js';
 import type { Postgres } from '../postgres/postgres.js';
+import type { Meter } from '../telemetry/meter.js';
 import { leadingRequests, lineRequest, type Run } from './run.js';
 import type { Settler, Turn } from './settle.js';
 import { afterCrash, reschedule } from './verdicts.js';
@@ -21,6 +22,7 @@ export class Claimer {
     private readonly app: App,
     private readonly postgres: Postgres,
     private readonly settler: Settler,
+    private readonly meter: Meter,
   ) {
     this.batches = new Batcher({ limit: 512, weigh: ({ limit }) => Math.max(limit, 2) }, (runs) => this.send(runs));
   }
@@ -64,6 +66,7 @@ export class Claimer {
     for (const request of turn.requests.get(ticket.line)?.slice(0, limit) ?? []) {
       const command = this.app.commands.get(request.command);
       if (!command || request.status !== 'running' || request.readyInMs > 0) return;
+      this.meter.lostLease('successor');
       // If Postgres was away since the claim was made, its owner may be blameless.
       const claimAgeMs = this.postgres.leaseMs - request.readyInMs;
       turn.changes.push(claimAgeMs > steadyForMs ? reschedule(request) : afterCrash(request, command));

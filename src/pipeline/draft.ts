@@ -7,6 +7,7 @@ import type { Change } from '../postgres/changes.js';
 import type { NewEvent } from '../postgres/events.js';
 import type { PendingRequest } from '../postgres/lines.js';
 import { isSql, type MachineRows, type RowUpdate, type StoredRow } from '../postgres/machine-rows.js';
+import { traced } from '../telemetry/tracing.js';
 import { Emitter } from './events.js';
 import { afterThrow, succeed } from './verdicts.js';
 
@@ -32,7 +33,10 @@ export class Draft {
   /** `stored` is the row as it was read, if there is one. */
   decide(decision: Decision, stored: StoredRow | undefined): Change {
     try {
-      return this.apply(decision, stored && this.draftOf(decision.command.machine, stored));
+      const { request, command } = decision;
+      return traced('run', command.name, request, () =>
+        this.apply(decision, stored && this.draftOf(command.machine, stored)),
+      );
     } catch (thrown) {
       return afterThrow(decision.request, decision.command, thrown, this.app.limits);
     }

@@ -2,6 +2,7 @@ import type { App } from '../app/app.js';
 import type { HandlerCommand } from '../app/command.js';
 import { Outage } from '../postgres/faults.js';
 import type { PendingRequest } from '../postgres/lines.js';
+import { traced } from '../telemetry/tracing.js';
 import { type Executor, leadingRequests, lineRequest, prepare, type Run } from './run.js';
 import type { Settler, Turn } from './settle.js';
 import { Stopped, type UserCode } from './user-code.js';
@@ -40,7 +41,10 @@ export class HandlerExecutor implements Executor {
     const { requestId, scope, attempts } = request;
     const result = await this.userCode.timed(command.timeoutMs, (controller) => {
       const about = { input: prepared.input, requestId, scope, attempt: attempts + 1, signal: controller.signal };
-      return this.userCode.inTurn(turn, request, controller, (context) => command.handle({ ...about, ...context }));
+      return traced('run', command.name, request, (trace) => {
+        const inSpan = { ...request, trace: trace ?? null };
+        return this.userCode.inTurn(turn, inSpan, controller, (context) => command.handle({ ...about, ...context }));
+      });
     });
     turn.changes.push(succeed(request, result, this.app.limits));
   }

@@ -20,7 +20,7 @@ export interface Seized {
 }
 
 export async function seize(transaction: Queryable, app: App, identity: Identity): Promise<Seized> {
-  const [known] = await findRequests(transaction, app.name, [identity]);
+  const [known] = await findRequests(transaction, app, [identity]);
   if (!known) throw notFound();
   const [request] = await lockRequests(transaction, [known.seq]);
   return { request, steps: request ? await readSteps(transaction, [known.seq]) : [] };

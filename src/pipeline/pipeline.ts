@@ -14,8 +14,9 @@ import type { ResultCache } from '../redis/cache.js';
 import type { Locks } from '../redis/locks.js';
 import type { TokenStore } from '../redis/tokens.js';
 import type { Logger } from '../request/log.js';
+import { Meter } from '../telemetry/meter.js';
 import type { Endpoints } from '../transport/endpoints.js';
-import type { Transport } from '../transport/transport.js';
+import type { Consumer, Transport } from '../transport/transport.js';
 import { Admitter } from './admit.js';
 import { Claimer } from './claim.js';
 import { Guards } from './guard/guards.js';
@@ -48,6 +49,9 @@ export interface Pipeline extends Adapters {
   app: App;
   /** The app's, and those that a worker here was given, by name. */
   sources: Map<string, Source>;
+  /** Those of the worker here, if there is one. */
+  consumers: Set<Consumer>;
+  meter: Meter;
   access: UserAccess;
   waiters: Waiters;
   lookup: Lookup;
@@ -64,17 +68,18 @@ export interface Pipeline extends Adapters {
 export function assemble(app: App, adapters: Adapters): Pipeline {
   const { postgres, log, transport, locks, cache, channel } = adapters;
   const access = new UserAccess(postgres, app.drizzle);
-  const register = new SharedRegister(postgres, app.name);
+  const meter = new Meter(app.name, app.commands);
+  const register = new SharedRegister(postgres, app, meter);
   const waiters = new Waiters(channel);
   const lookup = new Lookup(app, register, waiters, cache);
   const tokens = new Tokens(adapters.tokenStore);
   const submitter = new Submitter(app, register, lookup, waiters, tokens);
   const publisher = new Publisher(app, postgres, transport, log);
 
-  const settler = new Settler(app, postgres, waiters, publisher, log);
-  const userCode = new UserCode(app, postgres, access, publisher);
+  const settler = new Settler(app, postgres, waiters, publisher, meter, log);
+  const userCode = new UserCode(app, postgres, access, publisher, meter);
   const connections = new Slots(Math.max(1, postgres.driver.size - RESERVED_CONNECTIONS));
-  const leases = new Leases(postgres);
+  const leases = new Leases(postgres, meter);
   const guards = new Guards({
     app,
     postgres,
@@ -93,13 +98,22 @@ export function assemble(app: App, adapters: Adapters): Pipeline {
     handler: new HandlerExecutor(app, settler, userCode),
     transition: new TransitionExecutor(app, settler, access),
   };
-  const runner = new LineRunner(postgres, new Claimer(app, postgres, settler), settler, executors, connections, log);
-  const scheduler = new Scheduler(app, postgres, runner, userCode, locks);
+  const runner = new LineRunner(
+    postgres,
+    new Claimer(app, postgres, settler, meter),
+    settler,
+    executors,
+    connections,
+    log,
+  );
+  const scheduler = new Scheduler(app, postgres, runner, userCode, locks, meter);
   const admitter = new Admitter(app, register, scheduler, waiters, tokens, postgres.leaseMs, log);
   const sources = new Map(app.sources.map((source) => [source.name, source]));
   return {
     ...adapters,
     app,
+    meter,
+    consumers: new Set(),
     sources,
     access,
     waiters,

@@ -65,6 +65,8 @@ export type Prepared = { input: unknown; change?: undefined } | { change: Change
 /** The input for the handler, or what must happen to the request instead of running. */
 export async function prepare(app: App, command: Command, request: PendingRequest): Promise<Prepared> {
   try {
+    if (request.begun && command.kind !== 'workflow')
+      throw new Error('It has steps, but its command is no longer a workflow.');
     const { input, entity } = await validate(command, request.input);
     if (request.entityKnown) return { input };
     return { change: reschedule(request, { joins: { line: lineOf(app.name, request, entity), entity } }) };

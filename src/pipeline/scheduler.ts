@@ -6,6 +6,7 @@ import { type Head, readyHeads, wakeHeads } from '../postgres/lines.js';
 import type { Postgres } from '../postgres/postgres.js';
 import type { Locks } from '../redis/locks.js';
 import type { Line } from '../request/identity.js';
+import type { Meter } from '../telemetry/meter.js';
 import { Lane } from './lane.js';
 import type { LineRunner } from './line-runner.js';
 import type { Run, Ticket } from './run.js';
@@ -45,6 +46,7 @@ export class Scheduler {
     private readonly runner: LineRunner,
     private readonly userCode: UserCode,
     private readonly locks: Locks | undefined,
+    private readonly meter: Meter,
   ) {
     const transitions = new Lane(TRANSITION_BATCHES, true);
     const usual = Math.max(1, postgres.driver.size - CONNECTIONS_LEFT);
@@ -171,6 +173,7 @@ export class Scheduler {
     const ours = runs.filter((run, index) => {
       const waitMs = waits?.[index] ?? 0;
       if (waitMs === 0 || run.ticket.insistent) return true;
+      this.meter.contended('redis');
       this.giveWay(run.ticket, waitMs);
       return false;
     });
@@ -182,7 +185,8 @@ export class Scheduler {
     await this.locks?.release(linesOf(ours));
     const through = ours.filter((run) => {
       if (finished && !run.contested) return this.entries.delete(run.ticket.line);
-      if (!finished) this.handBack(run.ticket.line);
+      if (finished) this.meter.contended('postgres');
+      else this.handBack(run.ticket.line);
       this.leave(run.ticket.line);
       return false;
     });

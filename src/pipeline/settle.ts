@@ -18,6 +18,7 @@ import type { Postgres, TransactionOptions } from '../postgres/postgres.js';
 import type { NewRequest } from '../postgres/requests.js';
 import type { Session } from '../postgres/session.js';
 import type { Logger } from '../request/log.js';
+import type { Meter } from '../telemetry/meter.js';
 import { eventStatements } from './events.js';
 
 const LINE_WAIT_MS = 2000;
@@ -47,6 +48,7 @@ export class Settler {
     private readonly postgres: Postgres,
     private readonly waiters: Waiters,
     private readonly publisher: Publisher,
+    private readonly meter: Meter,
     private readonly log: Logger,
   ) {}
 
@@ -101,16 +103,19 @@ export class Settler {
   /** Logs changes that have committed, and tells whoever waits for them. */
   report(changes: Change[]): void {
     const settled: PendingRequest[] = [];
+    const now = performance.now();
     for (const change of changes) {
       const { request, status, attempts } = change;
       if (status === 'running') continue;
       const about = { request_id: request.requestId, scope: request.scope, command: request.command, attempts };
       if (change.kind === 'finish') {
         settled.push(request);
+        this.meter.ended(request.command, change.status, request.ageMs + now - request.readAt);
         this.log.info(about, `request ${status}`);
         continue;
       }
       const { reason, error, stack, readyInMs } = change;
+      if (error) this.meter.ended(request.command, status === 'parked' ? status : 'failed');
       if (status === 'parked') {
         settled.push(request);
         this.log.error({ ...about, reason, error, stack }, 'request parked');

@@ -8,6 +8,7 @@ import { evict, type PendingRequest } from '../postgres/lines.js';
 import type { Postgres } from '../postgres/postgres.js';
 import type { UserAccess } from '../postgres/user-access.js';
 import { checkKnownId, checkScope, childId } from '../request/identity.js';
+import type { Meter } from '../telemetry/meter.js';
 import { Emitter } from './events.js';
 import { resolveCall } from './intervene.js';
 import type { Turn } from './settle.js';
@@ -28,6 +29,7 @@ export class UserCode {
     private readonly postgres: Postgres,
     private readonly access: UserAccess,
     private readonly publisher: Publisher,
+    private readonly meter: Meter,
   ) {}
 
   /** Gives `work` a controller that aborts when the worker stops. */
@@ -69,8 +71,11 @@ export class UserCode {
       return await this.access.lend(session, ({ tx, client }) => {
         const submit: TransactionContext['submit'] = async (name, command, input, { runAt } = {}) => {
           const identity = { scope: request.scope, requestId: childId(request.requestId, name) };
-          const submission = submissionFor(this.app, identity, command, input, runAt);
-          await accept(this.app, registerIn(client, this.app.name), submission, {
+          const submission = submissionFor(this.app, identity, command, input, {
+            runAt,
+            traceparent: request.trace ?? undefined,
+          });
+          await accept(this.app, registerIn(client, this.app, this.meter), submission, {
             dueInMs: this.publisher.dueInMs,
             publish: (child) => turn.children.push(child),
           });

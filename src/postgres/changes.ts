@@ -55,14 +55,14 @@ const RESCHEDULE = `
   with changed as (
     update onceward.pending p
     set (status, reason, ready_at, due_at, place, attempts, crashes, abandons, fence, last_error,
-      line, entity, entity_known, if_lost) = (
+      line, entity, entity_known, if_lost, delayed) = (
       select c.status,
         case when c.reason is not null and exists (select from onceward.steps where seq = p.seq and state = 'in_doubt')
           then 'in_doubt' else c.reason end,
         ${inMs('c.ready')}, case when c.status <> 'parked' and p.if_lost is null then ${inMs('c.ready')} end,
         c.place, c.attempts, c.crashes, coalesce(c.abandons, p.abandons), c.fence, coalesce(c.error, p.last_error),
         coalesce(c.line, p.line), coalesce(c.entity, p.entity), p.entity_known or c.line is not null,
-        coalesce(c."ifLost", p.if_lost)
+        coalesce(c."ifLost", p.if_lost), false
       from jsonb_to_record($2::jsonb -> p.seq::text) as c (status text, reason text, ready float8, place bigint,
         attempts int, crashes int, abandons int, fence uuid, error text, line bigint, entity text, "ifLost" text))
     where seq = any($1::bigint[]) and fence = ($2::jsonb -> seq::text ->> 'held')::uuid

@@ -1,6 +1,6 @@
 import type { Line } from '../request/identity.js';
 import type { Queryable } from './driver.js';
-import { PENDING_COLUMNS, type PendingRequest } from './lines.js';
+import { PENDING_COLUMNS, type PendingRequest, selectPending } from './lines.js';
 import { inMs, select } from './select.js';
 
 export interface SweepOrder {
@@ -63,18 +63,6 @@ export async function rejoin(on: Queryable, seq: string): Promise<void> {
   );
 }
 
-/** Notes that a worker for these commands is alive, and forgets workers that have long been silent. */
-export async function reportWorker(on: Queryable, id: string, app: string, commands: string[]): Promise<void> {
-  await select(
-    on,
-    `with forgotten as (
-       delete from onceward.workers where id in (
-         select id from onceward.workers where id <> $1 and seen_at < now() - interval '1 day' for update skip locked))
-     insert into onceward.workers values ($1, $2, $3, now()) on conflict (id) do update set seen_at = now()`,
-    [id, app, commands],
-  );
-}
-
 // Steps from one command to the next in the index, instead of reading every pending row.
 const UNHANDLED = `
   with recursive present (command) as (
@@ -93,5 +81,5 @@ const UNHANDLED = `
 
 /** Requests that have been due for an hour in which no worker had their command. */
 export function findUnhandled(on: Queryable, app: string, limit: number): Promise<PendingRequest[]> {
-  return select(on, UNHANDLED, [app, limit]);
+  return selectPending(on, UNHANDLED, [app, limit]);
 }

@@ -1,9 +1,10 @@
 import type { HistoryEntry, ListFilter, Signature } from '../app/admin.js';
+import type { App } from '../app/app.js';
 import { storableText } from '../request/log.js';
 import type { Queryable } from './driver.js';
 import { REASON, STATUS } from './lines.js';
 import { entityText, type KnownRequest } from './requests.js';
-import { asMs, select } from './select.js';
+import { asMs, inMs, select } from './select.js';
 
 export function signed({ actor = 'library', note }: Signature): [actor: string, note: string | null] {
   return [storableText(actor), note === undefined ? null : storableText(note)];
@@ -36,7 +37,8 @@ const MATCHES = `app = $1 and ($2::bigint is null or seq < $2) and ($4::text is 
   and ($5::text is null or request_id = $5) and ($6::text is null or command = $6) and ($7::text is null or entity = $7)
   and ($10::timestamptz is null or created_at >= $10)
   and ($11::timestamptz is null or created_at < $11)
-  and ($4 is null or $5 is null or seq = (select seq from onceward.keys where (app, scope, request_id) = ($1, $4, $5)))`;
+  and ($5 is null or seq = any(array(
+    select seq from onceward.keys where app = $1 and request_id = $5 and ($4 is null or scope = $4))))`;
 
 const LIST = `
   select seq, scope, request_id as "requestId", command, entity, status, reason, outcome, attempts,
@@ -49,19 +51,19 @@ const LIST = `
     order by seq desc limit $3
   ) union all (
     select seq, scope, request_id, command, entity, status, null, outcome, attempts, null, created_at, finished_at
-    from onceward.finished where ${MATCHES} and $9::text is null
+    from onceward.finished where ${MATCHES} and $9::text is null and finished_at > ${inMs('-$12')}
       and ($8 is null or status = $8 and $8 in ('succeeded', 'rejected', 'cancelled'))
     order by seq desc limit $3
   )) found order by seq desc limit $3`;
 
 export function listRequests(
   on: Queryable,
-  app: string,
+  app: App,
   { scope, requestId, command, entity, status, reason, since, until }: ListFilter,
   { before, limit }: { before: string | undefined; limit: number },
 ): Promise<ListedRow[]> {
   const texts = [scope, requestId, command, entityText(entity), status, reason].map(
     (text) => text && storableText(text),
   );
-  return select<ListedRow>(on, LIST, [app, before, limit, ...texts, since, until]);
+  return select<ListedRow>(on, LIST, [app.name, before, limit, ...texts, since, until, app.retention.resultMs]);
 }

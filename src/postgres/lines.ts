@@ -24,7 +24,11 @@ export interface PendingRequest extends Identity {
   readyInMs: number;
   /** Null while it is parked, and for a guard. */
   dueInMs: number | null;
+  /** When it was read, it was this old and `performance.now()` was `readAt`. */
   ageMs: number;
+  readAt: number;
+  begun: boolean;
+  trace: string | null;
 }
 
 /** For a pending row `p`. A guard whose lease has ended counts as what it asked for, until someone writes to it. */
@@ -32,11 +36,18 @@ const LOST = `(p.status = 'running' and p.if_lost is not null and p.ready_at < c
 export const STATUS = `case when ${LOST} then p.if_lost else p.status end`;
 export const REASON = `case when ${LOST} and p.if_lost = 'parked' then 'in_doubt' else p.reason end`;
 
-export const PENDING_COLUMNS = `p.seq, p.line, p.place, p.scope, p.request_id as "requestId", p.command, p.entity, p.input,
+export const PENDING_COLUMNS = `p.seq, p.line, p.place, p.scope, p.request_id as "requestId", p.command, p.entity, p.input, p.begun, p.trace,
   ${STATUS} as status, ${REASON} as reason, p.fence, p.attempts + ${LOST}::int as attempts,
   p.crashes, p.abandons, p.entity_known as "entityKnown",
   ${asMs('p.ready_at - clock_timestamp()')} as "readyInMs", ${asMs('p.due_at - clock_timestamp()')} as "dueInMs",
   ${asMs('clock_timestamp() - p.created_at')} as "ageMs"`;
+
+export async function selectPending(on: Queryable, text: string, values: unknown[]): Promise<PendingRequest[]> {
+  const requests = await select<PendingRequest>(on, text, values);
+  const readAt = performance.now();
+  for (const request of requests) request.readAt = readAt;
+  return requests;
+}
 
 export interface LineRequest {
   line: Line;
@@ -76,7 +87,7 @@ export async function openLines(session: Session, asked: LineRequest[]): Promise
   const lines = asked.map(({ line }) => line);
   const [[locked], rows] = await Promise.all([
     select<Omit<OpenLines, 'requests'> & { lines: string }>(session, LOCK, [lines, asked.map(({ wait }) => wait)]),
-    select<PendingRequest>(session, READ, [lines, asked.map(({ limit }) => limit)]),
+    selectPending(session, READ, [lines, asked.map(({ limit }) => limit)]),
     session.confirm(),
   ]);
   session.writable = true;
@@ -131,5 +142,5 @@ export async function evict(on: Queryable, backendPid: number, line: Line): Prom
 /** Locks requests wherever they stand in their lines. */
 export function lockRequests(transaction: Queryable, seqs: string[]): Promise<PendingRequest[]> {
   const text = `select ${PENDING_COLUMNS} from onceward.pending p where seq = any($1::bigint[]) order by seq for update`;
-  return select<PendingRequest>(transaction, text, [seqs]);
+  return selectPending(transaction, text, [seqs]);
 }

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import type { App } from '../app/app.js';
 import type { Identity, Line } from '../request/identity.js';
 import { storableText } from '../request/log.js';
 import type { ParkReason, Status } from '../request/record.js';
@@ -23,6 +24,7 @@ export interface NewRequest extends Identity {
   input: string;
   fingerprint: string;
   runAt: Date | undefined;
+  trace: string | undefined;
   line: Line;
   /** `undefined` if this process lacks the command. */
   entity: string | null | undefined;
@@ -36,7 +38,7 @@ export interface KnownRequest extends Identity {
   seq: string;
   command: string;
   fingerprint: string;
-  /** Null once only the key is left. */
+  /** Null once its result has expired. */
   status: Status | null;
   reason: ParkReason | null;
   /** JSON text of the result or the rejection. */
@@ -44,6 +46,8 @@ export interface KnownRequest extends Identity {
   attempts: number;
   createdAt: number;
   finishedAt: number | null;
+  /** How much longer its result is kept. */
+  keptForMs: number | null;
   /** The rest is null for a final request. */
   line: Line | null;
   readyInMs: number | null;
@@ -55,22 +59,22 @@ const INSERT = `
     select nextval('onceward.arrival') as seq, *
     from json_to_recordset($2) as sent (index int, scope text collate "C", id text collate "C", command text,
       input text, fingerprint text, run timestamptz, line bigint, entity text, known boolean, due float8,
-      fence uuid, lost text)
+      fence uuid, lost text, trace text)
   ), keyed as (
     insert into onceward.keys (seq, app, scope, request_id, command, fingerprint)
-    select seq, $1, scope, id, command, fingerprint from incoming order by scope, id, seq
+    select seq, $1, scope, id, command, fingerprint from incoming order by id, scope, seq
     on conflict do nothing returning seq
   ), fresh as (
-    select *, run > statement_timestamp() as delayed from incoming where seq in (select seq from keyed)
+    select *, (run > statement_timestamp()) is true as delayed from incoming where seq in (select seq from keyed)
   ), queued as (
     insert into onceward.pending
       (seq, line, place, ready_at, due_at, status, if_lost, fence, entity_known,
-        app, scope, request_id, command, entity, input)
+        app, scope, request_id, command, entity, input, delayed, trace)
     select seq, line, case when delayed then null else seq end,
       case when delayed then run when lost is null then now() else ${inMs('due')} end,
       case when delayed then run when lost is null then ${inMs('due')} end,
       case when lost is null then 'queued' else 'running' end, lost, coalesce(fence, $3), known,
-      $1, scope, id, command, entity, input
+      $1, scope, id, command, entity, input, delayed, trace
     from fresh
   )
   select ${asMs('now()')} as "createdAt", coalesce(json_object_agg(index, seq::text), '{}') as seqs from fresh`;
@@ -93,6 +97,7 @@ export async function insertRequests(
     entity: entityText(request.entity),
     known: request.entity !== undefined,
     due: request.dueInMs,
+    trace: request.trace,
     fence: request.claim?.fence,
     lost: request.claim?.ifLost,
   }));
@@ -117,19 +122,22 @@ const FIND = `
     ${REASON} as reason,
     f.outcome, coalesce(p.attempts + (p.status = 'running')::int, f.attempts, 0) as attempts, p.line,
     ${asMs('k.created_at')} as "createdAt", ${asMs('f.finished_at')} as "finishedAt",
-    ${asMs('p.ready_at - statement_timestamp()')} as "readyInMs"
+    ${asMs('p.ready_at - statement_timestamp()')} as "readyInMs",
+    $4 - ${asMs('statement_timestamp() - f.finished_at')} as "keptForMs"
   from unnest($2::text[], $3::text[]) with ordinality as wanted (scope, id, index)
   cross join lateral (
     select * from onceward.keys where app = $1 and scope = wanted.scope and request_id = wanted.id limit 1) k
   left join lateral (select * from onceward.pending where seq = k.seq limit 1) p on true
-  left join lateral (select * from onceward.finished where seq = k.seq and p.seq is null limit 1) f on true`;
+  left join lateral (select * from onceward.finished where seq = k.seq and p.seq is null limit 1) f
+    on f.finished_at > ${inMs('-$4')}`;
 
-export async function findRequests(
-  on: Queryable,
-  app: string,
-  wanted: Identity[],
-): Promise<(KnownRequest | undefined)[]> {
-  const values = [app, wanted.map(({ scope }) => scope), wanted.map(({ requestId }) => requestId)];
+export async function findRequests(on: Queryable, app: App, wanted: Identity[]): Promise<(KnownRequest | undefined)[]> {
+  const values = [
+    app.name,
+    wanted.map(({ scope }) => scope),
+    wanted.map(({ requestId }) => requestId),
+    app.retention.resultMs,
+  ];
   const found: (KnownRequest | undefined)[] = wanted.map(() => undefined);
   for (const row of await select<KnownRequest & { index: number }>(on, FIND, values)) {
     const { scope, requestId } = wanted[row.index - 1] as Identity;

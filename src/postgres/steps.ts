@@ -43,7 +43,7 @@ const EXTEND_LEASE = `update onceward.pending set ready_at = ${inMs('$3')},
   due_at = case when if_lost is null then ${inMs('$3')} end`;
 
 const WRITE = `
-  with held as (${EXTEND_LEASE} where ${HOLDS} returning seq), written as (
+  with held as (${EXTEND_LEASE}, begun = true where ${HOLDS} returning seq), written as (
     insert into onceward.steps as old
       (seq, name, kind, state, position, sends, request, outcome, first_sent_at, last_sent_at)
     select seq, name, kind, state, position, sends, request, outcome, sent_at, sent_at
@@ -79,12 +79,13 @@ export function writeStepsOrFail(write: StepWrite, leaseMs: number): QueryConfig
   return statement(`${WRITE} select onceward.expect_rows(count(*), 1) from held`, writing([write], leaseMs));
 }
 
-/** Says which holders still have their leases. A locked row needs no renewal, since nobody can claim it. */
+/** Says which holders still have their leases. It skips those that are fresh, and locked rows, which nobody can claim. */
 export async function renewLeases(on: Queryable, holders: Holder[], leaseMs: number): Promise<Set<string>> {
   const held = await select<Holder>(
     on,
     `with renewed as (
-       ${EXTEND_LEASE} where seq = any(array(select seq from onceward.pending where ${HOLDS} for update skip locked)))
+       ${EXTEND_LEASE} where seq = any(array(select seq from onceward.pending where ${HOLDS} and ready_at < ${inMs('0.75 * $3')}
+         for update skip locked)))
      select seq from onceward.pending where ${HOLDS}`,
     holding(holders, leaseMs),
   );

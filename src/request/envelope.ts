@@ -9,13 +9,18 @@ export interface Envelope {
   scope?: string | null;
   /** RFC 3339, with an offset. */
   run_at?: string | null;
+  /** W3C Trace Context. One that is malformed is ignored. */
+  traceparent?: string | null;
   v?: 1 | null;
+  /** Set by `submit`, so that a request's first delivery is not counted as a duplicate. Nothing else depends on it. */
+  recorded?: boolean;
 }
 
 export interface OpenedEnvelope {
   command: string;
   input: unknown;
   runAt: Date | undefined;
+  trace?: string | undefined;
 }
 
 const TIMESTAMP = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)$/i;
@@ -29,17 +34,22 @@ export function envelopeIdentity(value: unknown): Identity {
   return { requestId: checkKnownId(request_id), scope: checkScope(scope, false) };
 }
 
-export function openEnvelope({ v, command, input, run_at }: Envelope): OpenedEnvelope {
+export function openEnvelope({ v, command, input, run_at, traceparent }: Envelope): OpenedEnvelope {
   if ((v ?? 1) !== 1) throw invalidInput([{ field: 'v', message: 'is a version that this worker does not know' }]);
   if (!isName(command)) throw invalidInput([{ field: 'command', message: `must be ${NAME_RULE}` }]);
-  if (run_at === undefined || run_at === null) return { command, input, runAt: undefined };
+  const trace = readTraceparent(traceparent);
+  if (run_at === undefined || run_at === null) return { command, input, runAt: undefined, trace };
   // Without an offset, the time would depend on the worker's zone.
   const runAt = new Date(typeof run_at === 'string' && TIMESTAMP.test(run_at) ? run_at : Number.NaN);
-  return { command, input, runAt: checkTime('run_at', runAt) };
+  return { command, input, runAt: checkTime('run_at', runAt), trace };
 }
 
 export function checkTime(field: string, time: Date): Date {
   const year = time instanceof Date ? time.getUTCFullYear() : Number.NaN;
   if (year >= 1 && year <= 9999) return time;
   throw invalidInput([{ field, message: 'must be a valid time, such as 2030-01-05T10:00:00Z' }]);
+}
+
+export function readTraceparent(value: unknown): string | undefined {
+  return typeof value === 'string' && /^00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$/.test(value) ? value : undefined;
 }

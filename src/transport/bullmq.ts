@@ -93,7 +93,10 @@ export function bullmqOutlet(options: BullmqOptions): Outlet {
 /** Leaves a job's data as text. BullMQ's own parsing would fail outside the processor, and round large numbers. */
 class TextWorker extends Worker<string> {
   protected override createJob(stored: JobJson, id: string): Job<string> {
-    return Object.assign(super.createJob({ ...stored, data: '{}' }, id), { data: stored.data ?? '' });
+    const job = super.createJob({ ...stored, data: '{}' }, id);
+    // A job's own `false` would keep it in Redis for good. The record is in Postgres.
+    job.opts.removeOnComplete ||= true;
+    return Object.assign(job, { data: stored.data ?? '' });
   }
 }
 

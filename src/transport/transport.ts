@@ -25,6 +25,8 @@ export type Receive = (deliveries: Delivery[]) => Promise<void>;
 export interface Consumer {
   /** Why deliveries cannot be taken right now, if so. */
   problem(): string | undefined;
+  /** Kafka only: how many records the group has not committed. */
+  lag?(): Promise<{ topic: string; group: string; records: number }>;
   close(): Promise<void>;
 }
 

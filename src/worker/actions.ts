@@ -76,7 +76,7 @@ export class Actions {
       const decided = decide(await seize(session, app, identity));
       if (decided) await intervene(session, app, decided, event, options);
       if (decided?.kind === 'finish') session.send(wakeHeads([decided.request.line], 0));
-      return [decided, (await findRequests(session, app.name, [identity]))[0]] as const;
+      return [decided, (await findRequests(session, app, [identity]))[0]] as const;
     });
     if (!known) throw notFound();
     if (change) {

@@ -4,7 +4,9 @@ import type { Pipeline } from '../pipeline/pipeline.js';
 import { checkKnownId, checkScope, type Identity } from '../request/identity.js';
 import { Actions } from './actions.js';
 import { history, list } from './inspection.js';
+import { metrics, overview } from './overview.js';
 import { QuarantineDesk } from './quarantine.js';
+import { purgeExpired } from './retention.js';
 import { listSinks, skipEvent } from './sinks.js';
 
 /** Runs a public call on an open connection with a fitting schema. */
@@ -24,6 +26,9 @@ export function createAdmin(pipeline: Pipeline, gate: Gate): Admin {
     cancel: (id, options = {}) => gate(() => actions.cancel(identify(id, options), options)),
     abandon: (id, options = {}) => gate(() => actions.abandon(identify(id, options), options)),
     resolve: (id, options) => gate(() => actions.resolve(identify(id, options), options), options.tx),
+    overview: (options) => gate(() => overview(pipeline, options?.spanMs)),
+    metrics: () => metrics(pipeline),
+    purge: () => gate(() => purgeExpired(pipeline.app, pipeline.postgres)),
     sinks: {
       list: () => gate(() => listSinks(pipeline)),
       skip: (sink, eventId, options = {}) => gate(() => skipEvent(pipeline, sink, eventId, options)),

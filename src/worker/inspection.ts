@@ -1,13 +1,18 @@
 import type { History, HistoryEntry, ListedRequest, ListFilter, Page, PageOptions, StepRecord } from '../app/admin.js';
+import type { App } from '../app/app.js';
+import type { Waiting } from '../app/overview.js';
 import { toRecord } from '../intake/lookup.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { readEvents } from '../postgres/events.js';
 import { type ListedRow, listRequests, readHistory } from '../postgres/history.js';
+import { readSituation } from '../postgres/overview.js';
+import type { Postgres } from '../postgres/postgres.js';
 import { findRequests, readInput } from '../postgres/requests.js';
 import { readSteps, type StoredStep } from '../postgres/steps.js';
 import { callKey } from '../request/call-key.js';
 import { invalidInput, notFound } from '../request/errors.js';
-import type { Identity } from '../request/identity.js';
+import { hideFields } from '../request/hide.js';
+import { type Identity, isGuard } from '../request/identity.js';
 
 const MAX_PAGE = 1000;
 
@@ -39,20 +44,20 @@ export async function list(
   const { items, next } = await paged<ListedRow>(
     options,
     ({ seq }) => seq,
-    (range) => listRequests(postgres, app.name, options, range),
+    (range) => listRequests(postgres, app, options, range),
   );
-  return { items: items.map(toListed), next };
+  return { items: items.map((row) => toListed(app, row)), next };
 }
 
 export async function history({ app, postgres }: Pipeline, identity: Identity): Promise<History> {
-  const [row] = await listRequests(postgres, app.name, identity, { before: undefined, limit: 1 });
+  const [row] = await listRequests(postgres, app, identity, { before: undefined, limit: 1 });
   if (!row) {
-    const [known] = await findRequests(postgres, app.name, [identity]);
+    const [known] = await findRequests(postgres, app, [identity]);
     // Throws for a result that has expired.
     if (known) toRecord(known);
     throw notFound();
   }
-  const request = toListed(row);
+  const request = toListed(app, row);
   const [input, steps, noted, events] = await Promise.all([
     readInput(postgres, row.seq),
     readSteps(postgres, [row.seq]),
@@ -74,17 +79,38 @@ export async function history({ app, postgres }: Pipeline, identity: Identity): 
   });
   const timeline = [implied('accepted', request.createdAt), ...noted];
   if (request.final && request.status !== 'cancelled') timeline.push(implied(request.status, request.finishedAt));
+  const hide = (value: unknown): unknown => hideFields(value, hiddenBy(app, row));
   return {
     request,
-    input: JSON.parse(input ?? 'null'),
-    steps: steps.map((step) => toStep(app.name, identity, step)),
-    events,
+    waiting: await whyWaiting(postgres, row),
+    input: hide(JSON.parse(input ?? 'null')),
+    steps: steps
+      .map((step) => toStep(app.name, identity, step))
+      .map((step) => ({ ...step, request: hide(step.request), value: hide(step.value) })),
+    events: events.map((event) => ({ ...event, data: hide(event.data) })),
     timeline,
   };
 }
 
-function toListed(row: ListedRow): ListedRequest {
-  return { ...toRecord(row), scope: row.scope, entity: row.entity, lastError: row.lastError };
+async function whyWaiting(postgres: Postgres, row: ListedRow): Promise<Waiting | null> {
+  if (row.status === 'running') return { why: 'running' };
+  if (row.status !== 'queued') return null;
+  if (isGuard(row)) return { why: 'freed' };
+  const situation = await readSituation(postgres, row.seq);
+  if (!situation) return null;
+  const { head, ahead, ready, readyAt, inLine, delayed, hasWorker } = situation;
+  if (head) return { why: 'behind', head, ahead };
+  if (!ready) return { why: inLine ? 'retry' : delayed ? 'delayed' : 'deferred', until: new Date(readyAt) };
+  return { why: hasWorker ? 'ready' : 'no_worker' };
+}
+
+function hiddenBy(app: App, { command }: ListedRow): readonly string[] {
+  return app.commands.get(command)?.hide ?? [];
+}
+
+function toListed(app: App, row: ListedRow): ListedRequest {
+  const outcome = row.outcome && JSON.stringify(hideFields(JSON.parse(row.outcome), hiddenBy(app, row)));
+  return { ...toRecord({ ...row, outcome }), scope: row.scope, entity: row.entity, lastError: row.lastError };
 }
 
 function toStep(app: string, identity: Identity, step: StoredStep): StepRecord {

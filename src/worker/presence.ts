@@ -1,9 +1,11 @@
 import { randomUUID } from 'node:crypto';
+import { hostname } from 'node:os';
 import type { App } from '../app/app.js';
 import { pause } from '../flow/deadline.js';
 import type { Settler } from '../pipeline/settle.js';
 import { park } from '../pipeline/verdicts.js';
-import { findUnhandled, reportWorker } from '../postgres/due.js';
+import { findUnhandled } from '../postgres/due.js';
+import { reportWorker, sampleBacklog } from '../postgres/overview.js';
 import type { Postgres } from '../postgres/postgres.js';
 import { describeError, type Logger } from '../request/log.js';
 
@@ -18,10 +20,11 @@ export async function keepPresent(
   log: Logger,
   stopping: AbortSignal,
 ): Promise<void> {
-  const id = randomUUID();
+  const self = { id: randomUUID(), name: `${hostname()}:${process.pid}`, commands: [...app.commands.keys()] };
   while (!stopping.aborted) {
     try {
-      await reportWorker(postgres, id, app.name, [...app.commands.keys()]);
+      await reportWorker(postgres, app.name, { ...self, stopped: false });
+      await sampleBacklog(postgres, app.name);
       const unhandled = await findUnhandled(postgres, app.name, PAGE);
       const error = 'No worker has had this command for an hour.';
       const changes = unhandled.map((request) => park(request, undefined, 'unhandled', { error }));
@@ -32,4 +35,5 @@ export async function keepPresent(
     }
     await pause(EVERY_MS, stopping);
   }
+  await reportWorker(postgres, app.name, { ...self, stopped: true }).catch(() => undefined);
 }

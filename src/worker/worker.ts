@@ -3,7 +3,6 @@ import type { Health, Worker } from '../app/once.js';
 import type { Source } from '../app/sources.js';
 import { within } from '../flow/deadline.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
-import type { Consumer } from '../transport/transport.js';
 import { Courier, watchOutbox } from './courier.js';
 import { keepPresent } from './presence.js';
 import { Receiver } from './receiver.js';
@@ -17,7 +16,7 @@ export async function startWorker(
   { drainMs, sources }: { drainMs: number; sources: readonly Source[] },
   health: () => Promise<Health>,
 ): Promise<Worker> {
-  const { app, postgres, transport, endpoints, log, scheduler, settler, admitter, publisher } = pipeline;
+  const { app, postgres, transport, endpoints, log, scheduler, settler, admitter, publisher, consumers } = pipeline;
   const stopping = new AbortController();
   // Every loop, sink and waiting decode listens to it.
   setMaxListeners(0, stopping.signal);
@@ -33,7 +32,6 @@ export async function startWorker(
   settler.onEvents = () => {
     for (const { bell } of couriers) bell.ring();
   };
-  const consumers: Consumer[] = [];
   const loops = [
     sweeper.run(stopping.signal),
     keepPresent(app, postgres, settler, log, stopping.signal),
@@ -46,16 +44,21 @@ export async function startWorker(
     publisher.handOff = undefined;
     settler.onDue = undefined;
     settler.onEvents = undefined;
-    const ending = Promise.all([scheduler.drain(drainMs), ...consumers.map((consumer) => consumer.close()), ...loops]);
+    const ending = Promise.all([
+      scheduler.drain(drainMs),
+      ...[...consumers].map((consumer) => consumer.close()),
+      ...loops,
+    ]);
+    consumers.clear();
     // With Postgres stalled, nothing can be handed back. Due times cover it.
     await within(drainMs + WIND_DOWN_MS, 'Stopping', ending).catch(() => undefined);
     log.info({ app: app.name }, 'worker stopped');
   };
   try {
-    if (transport) consumers.push(await transport.consume(receiver.receive));
+    if (transport) consumers.add(await transport.consume(receiver.receive));
     for (const source of new Map([...app.sources, ...sources].map((each) => [each.name, each])).values()) {
       pipeline.sources.set(source.name, source);
-      consumers.push(await endpoints.consume(source, receiver.receiveFrom(source)));
+      consumers.add(await endpoints.consume(source, receiver.receiveFrom(source)));
     }
   } catch (error) {
     await stop();
@@ -66,7 +69,9 @@ export async function startWorker(
   let stopped: Promise<void> | undefined;
   return {
     async health() {
-      const own = stopped ? ['The worker is stopping.'] : consumers.flatMap((consumer) => consumer.problem() ?? []);
+      const own = stopped
+        ? ['The worker is stopping.']
+        : [...consumers].flatMap((consumer) => consumer.problem() ?? []);
       const problems = [...(await health()).problems, ...own];
       return { ready: problems.length === 0, problems };
     },

@@ -55,8 +55,24 @@ export class Entry {
     if (recorded.known) return recorded;
     await this.tokens?.spend(submission);
     const { seq } = recorded;
-    const counts = { attempts: 0, crashes: 0, abandons: 0, ageMs: 0, readyInMs: leaseMs, dueInMs: null };
-    const state = { status: 'running', reason: null, entity: null, entityKnown: true, fence: claim.fence } as const;
+    const counts = {
+      attempts: 0,
+      crashes: 0,
+      abandons: 0,
+      ageMs: 0,
+      readAt: performance.now(),
+      readyInMs: leaseMs,
+      dueInMs: null,
+    };
+    const state = {
+      status: 'running',
+      reason: null,
+      entity: null,
+      entityKnown: true,
+      begun: false,
+      trace: null,
+      fence: claim.fence,
+    } as const;
     return { held: { ...submission, ...counts, ...state, seq, line, place: seq } };
   }
 

@@ -16,6 +16,7 @@ import type { Postgres } from '../../postgres/postgres.js';
 import type { KnownRequest } from '../../postgres/requests.js';
 import { OncewardError } from '../../request/errors.js';
 import { checkRequestId, checkScope, guardCommand } from '../../request/identity.js';
+import { traced } from '../../telemetry/tracing.js';
 import { LeaseLost, type Leases } from '../leases.js';
 import { persist } from '../persist.js';
 import type { Settler } from '../settle.js';
@@ -65,8 +66,8 @@ export class Guards {
     work: GuardedWork,
   ): Promise<unknown> {
     const { lookup, waiters, tokens } = this.shop;
-    const cached = await lookup.cached(submission, installation);
-    if (cached?.fingerprint === submission.fingerprint) return replay(cached);
+    const cached = await lookup.cachedTwin(submission, installation);
+    if (cached) return replay(cached);
 
     const { waitMs = 0, transaction, onCrash, requireToken } = options;
     const ifLost = transaction || onCrash === 'rerun' ? 'queued' : 'parked';
@@ -83,7 +84,12 @@ export class Guards {
     } finally {
       watch?.end();
     }
-    if (!entered.known) return this.run(entered.held, options, work);
+    if (!entered.known) {
+      const { held } = entered;
+      return traced('guard', options.name ?? 'code', submission, (trace) =>
+        this.run({ ...held, trace: trace ?? null }, options, work),
+      );
+    }
     lookup.remember(entered.known, installation);
     return replay(entered.known);
   }

@@ -10,6 +10,7 @@ import { type Step, writeStepsOrFail } from '../../postgres/steps.js';
 import { callKey } from '../../request/call-key.js';
 import { checkStepName } from '../../request/identity.js';
 import { storedText } from '../../request/json.js';
+import { traced } from '../../telemetry/tracing.js';
 import { LeaseLost } from '../leases.js';
 import { persist } from '../persist.js';
 import type { Settler } from '../settle.js';
@@ -88,7 +89,9 @@ export class Attempt {
         if (kind === 'call' && step.state === 'not_sent' && this.lastRejection !== rejectionBefore) {
           throw this.lastRejection;
         }
-        return JSON.parse(step.state === 'done' ? (step.outcome as string) : await run(step));
+        return JSON.parse(
+          step.state === 'done' ? (step.outcome as string) : await traced(kind, name, this.request, () => run(step)),
+        );
       } catch (error) {
         if (this.journal.isFromStep(error)) this.lastRejection = error;
         else this.controller.abort(error);

@@ -5,6 +5,7 @@ import { Outage } from '../../postgres/faults.js';
 import type { PendingRequest } from '../../postgres/lines.js';
 import type { Postgres } from '../../postgres/postgres.js';
 import { describeError } from '../../request/log.js';
+import { traced } from '../../telemetry/tracing.js';
 import { LeaseLost, type Leases } from '../leases.js';
 import { persist } from '../persist.js';
 import { type Executor, prepare, type Run } from '../run.js';
@@ -49,12 +50,14 @@ export class WorkflowExecutor implements Executor {
   ): Promise<Change> {
     const { app, store } = this.shop;
     const readAt = performance.now();
-    const journal = new Journal(await store.read(request.seq), request.abandons, readAt);
+    const journal = new Journal(request.begun ? await store.read(request.seq) : [], request.abandons, readAt);
     const prepared = await prepare(app, command, request);
     if (prepared.change && !journal.abandoning) return prepared.change;
     try {
       if (prepared.change) throw abandonment();
-      const result = await new Attempt(this.shop, request, command, journal, controller).run(prepared.input);
+      const result = await traced('run', command.name, request, (trace) =>
+        new Attempt(this.shop, { ...request, trace: trace ?? null }, command, journal, controller).run(prepared.input),
+      );
       journal.checkEnd();
       return succeed(request, result, app.limits);
     } catch (thrown) {

@@ -1,0 +1,129 @@
+import type { Standing } from '../app/overview.js';
+import type { Status } from '../request/record.js';
+import type { Queryable } from './driver.js';
+import { REASON, STATUS } from './lines.js';
+import { asMs, select } from './select.js';
+
+const LIVE = `not stopped and seen_at > now() - interval '30 s'`;
+const IN_BACKLOG = `status = 'queued' and if_lost is null and ready_at <= now()`;
+const THIS_BUCKET = `date_bin('10 s', now(), 'epoch')`;
+
+export interface WorkerReport {
+  id: string;
+  name: string;
+  commands: string[];
+  stopped: boolean;
+}
+
+export async function reportWorker(
+  on: Queryable,
+  app: string,
+  { id, name, commands, stopped }: WorkerReport,
+): Promise<void> {
+  await select(
+    on,
+    `insert into onceward.workers (id, app, name, commands, stopped) values ($1, $2, $3, $4, $5)
+     on conflict (id) do update set seen_at = now(), stopped = $5`,
+    [id, app, name, commands, stopped],
+  );
+}
+
+/** The first worker to ask in each 10 s does the counting. */
+export async function sampleBacklog(on: Queryable, app: string): Promise<void> {
+  await select(
+    on,
+    `insert into onceward.counters
+     select $1::text, ${THIS_BUCKET}, 'backlog', (select count(*) from onceward.pending where app = $1 and ${IN_BACKLOG})
+     where not exists (select from onceward.counters where app = $1 and at = ${THIS_BUCKET} and name = 'backlog')
+     on conflict do nothing`,
+    [app],
+  );
+}
+
+export async function addCounts(on: Queryable, app: string, counts: Map<string, number>): Promise<void> {
+  await select(
+    on,
+    `insert into onceward.counters as old
+     select $1, ${THIS_BUCKET}, name, count from unnest($2::text[], $3::bigint[]) as added (name, count) order by name
+     on conflict (app, at, name) do update set count = old.count + excluded.count`,
+    [app, [...counts.keys()], [...counts.values()]],
+  );
+}
+
+export function readCounts(
+  on: Queryable,
+  app: string,
+  since: Date,
+  stepMs: number,
+): Promise<{ at: number; name: string; count: number }[]> {
+  return select(
+    on,
+    `select ${asMs(`date_bin($3::int * interval '1 ms', at, 'epoch')`)} as at, name,
+       (case name when 'backlog' then max(count) else sum(count) end)::float8 as count
+     from onceward.counters where app = $1 and at >= $2 group by 1, 2`,
+    [app, since, stepMs],
+  );
+}
+
+type Counts = Record<'at' | 'backlog' | 'scheduled' | 'running' | 'quarantined' | keyof Standing['parked'], number>;
+
+export async function readStanding(on: Queryable, app: string): Promise<Omit<Standing, 'sinks'>> {
+  const count = (condition: string): string => `count(*) filter (where ${condition})::int`;
+  const [[counts], workers] = await Promise.all([
+    select<Counts & { oldestAt: number | null }>(
+      on,
+      `select ${asMs('now()')} as at, ${count(IN_BACKLOG)} as backlog,
+         ${asMs(`min(ready_at) filter (where ${IN_BACKLOG})`)} as "oldestAt",
+         ${count(`status = 'queued' and ready_at > now()`)} as scheduled, ${count(`${STATUS} = 'running'`)} as running,
+         ${count(`reason = 'exhausted'`)} as exhausted, ${count(`reason = 'unhandled'`)} as unhandled,
+         ${count(`${REASON} = 'in_doubt'`)} as in_doubt,
+         (select count(*)::int from onceward.quarantine where app = $1 and state = 'waiting') as quarantined
+       from onceward.pending p where app = $1`,
+      [app],
+    ),
+    select<{ name: string; commands: string; startedAt: number; seenAt: number }>(
+      on,
+      `select name, to_json(commands) as commands, ${asMs('started_at')} as "startedAt", ${asMs('seen_at')} as "seenAt"
+       from onceward.workers where app = $1 and ${LIVE} order by started_at`,
+      [app],
+    ),
+  ]);
+  const { at, backlog, oldestAt, scheduled, running, quarantined, ...parked } = counts as NonNullable<typeof counts>;
+  return {
+    at: new Date(at),
+    backlog: { count: backlog, oldestAt: oldestAt === null ? null : new Date(oldestAt) },
+    scheduled,
+    running,
+    parked,
+    quarantined,
+    workers: workers.map(({ name, commands, startedAt, seenAt }) => {
+      return { name, commands: JSON.parse(commands), startedAt: new Date(startedAt), seenAt: new Date(seenAt) };
+    }),
+  };
+}
+
+export interface Situation {
+  readyAt: number;
+  ready: boolean;
+  inLine: boolean;
+  /** Nothing has been written to it since it was recorded with a time to run at. */
+  delayed: boolean;
+  hasWorker: boolean;
+  ahead: number;
+  head: { requestId: string; command: string; status: Status } | null;
+}
+
+/** What stands between a queued request and its next run. */
+export async function readSituation(on: Queryable, seq: string): Promise<Situation | undefined> {
+  const AHEAD = 'from onceward.pending where line = p.line and place < p.place order by place';
+  const [row] = await select<Omit<Situation, 'head'> & { head: string | null }>(
+    on,
+    `select ${asMs('ready_at')} as "readyAt", ready_at <= now() as ready, place is not null as "inLine", delayed,
+       exists (select from onceward.workers w where w.app = p.app and p.command = any(commands) and ${LIVE}) as "hasWorker",
+       (select count(*)::int from (select ${AHEAD} limit 1000) counted) as ahead,
+       (select json_build_object('requestId', request_id, 'command', command, 'status', status) ${AHEAD} limit 1) as head
+     from onceward.pending p where seq = $1`,
+    [seq],
+  );
+  return row && { ...row, head: JSON.parse(row.head ?? 'null') };
+}

@@ -1,0 +1,75 @@
+// Keep this package no newer than the SDKs accept: a newer copy of the API does not see an older one's provider.
+import {
+  type Context,
+  context,
+  isSpanContextValid,
+  type ProxyTracerProvider,
+  ROOT_CONTEXT,
+  type Span,
+  SpanKind,
+  SpanStatusCode,
+  trace,
+} from '@opentelemetry/api';
+import { isDeferral, isRejection } from '../app/outcomes.js';
+import { readTraceparent } from '../request/envelope.js';
+import type { Identity } from '../request/identity.js';
+import { describeError } from '../request/log.js';
+
+const KINDS = {
+  submit: SpanKind.PRODUCER,
+  run: SpanKind.CONSUMER,
+  guard: SpanKind.INTERNAL,
+  transaction: SpanKind.INTERNAL,
+  call: SpanKind.CLIENT,
+};
+
+/** A W3C `traceparent`. With `undefined` the caller's active span is the parent; with `null` there is none. */
+export type Parent = string | null | undefined;
+
+/** Runs `work` in a span, and hands it the `traceparent` for what follows. With no SDK set up, it only calls `work`. */
+export function traced<Value>(
+  kind: keyof typeof KINDS,
+  name: string,
+  request: Identity & { command: string; trace?: Parent },
+  work: (traceparent: string | undefined) => Value,
+): Value {
+  const tracer = (trace.getTracerProvider() as ProxyTracerProvider).getDelegateTracer?.('onceward');
+  if (!tracer) return work(request.trace ?? undefined);
+
+  const attributes = {
+    'onceward.request_id': request.requestId,
+    'onceward.scope': request.scope,
+    'onceward.command': request.command,
+  };
+  const parent = contextOf(request.trace);
+  const span = tracer.startSpan(`${kind} ${name}`, { kind: KINDS[kind], attributes }, parent);
+  const fail = (thrown: unknown): never => {
+    if (isRejection(thrown)) span.setAttribute('onceward.rejection', String(thrown.code));
+    else if (!isDeferral(thrown)) span.setStatus({ code: SpanStatusCode.ERROR, message: describeError(thrown) });
+    span.end();
+    throw thrown;
+  };
+  const end = <Result>(result: Result): Result => {
+    span.end();
+    return result;
+  };
+  try {
+    const value = context.with(trace.setSpan(parent, span), () => work(traceparentOf(span)));
+    return value instanceof Promise ? (value.then(end, fail) as Value) : end(value);
+  } catch (thrown) {
+    return fail(thrown);
+  }
+}
+
+function contextOf(parent: Parent): Context {
+  if (parent === undefined) return context.active();
+  const [, traceId, spanId, flags] = readTraceparent(parent)?.split('-') ?? [];
+  if (!traceId || !spanId) return ROOT_CONTEXT;
+  return trace.setSpanContext(ROOT_CONTEXT, { traceId, spanId, traceFlags: Number(`0x${flags}`), isRemote: true });
+}
+
+function traceparentOf(span: Span): string | undefined {
+  const own = span.spanContext();
+  if (!isSpanContextValid(own)) return undefined;
+  return `00-${own.traceId}-${own.spanId}-${own.traceFlags.toString(16).padStart(2, '0')}`;
+}
