@@ -66,3 +66,9 @@ export function installMissing(names: Package[]): void {
     if (status !== 0) console.error(`${installer} could not install ${PACKAGES[name].conda}.`);
   }
 }
+
+export function findOnPath(program: string): string | undefined {
+  return pathFolders()
+    .map((folder) => join(folder, program))
+    .find(existsSync);
+}
