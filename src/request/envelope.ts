@@ -23,7 +23,7 @@ export interface OpenedEnvelope {
   trace?: string | undefined;
 }
 
-const TIMESTAMP = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)$/i;
+const TIMESTAMP = /^(\d{4}-\d\d-\d\d)[T ]((?:[01]\d|2[0-3]):\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d))$/i;
 
 /** Read first, so that a look-up can find the refusal of an envelope that is wrong in any other way. */
 export function envelopeIdentity(value: unknown): Identity {
@@ -39,9 +39,15 @@ export function openEnvelope({ v, command, input, run_at, traceparent }: Envelop
   if (!isName(command)) throw invalidInput([{ field: 'command', message: `must be ${NAME_RULE}` }]);
   const trace = readTraceparent(traceparent);
   if (run_at === undefined || run_at === null) return { command, input, runAt: undefined, trace };
+  return { command, input, runAt: checkTime('run_at', readTime(run_at)), trace };
+}
+
+function readTime(text: unknown): Date {
   // Without an offset, the time would depend on the worker's zone.
-  const runAt = new Date(typeof run_at === 'string' && TIMESTAMP.test(run_at) ? run_at : Number.NaN);
-  return { command, input, runAt: checkTime('run_at', runAt), trace };
+  const [, day, time] = (typeof text === 'string' && TIMESTAMP.exec(text)) || [];
+  // `Date` takes 30 February for a day in March, and guesses the century unless a T follows the day.
+  const exists = day && new Date(day).toJSON()?.startsWith(day);
+  return new Date(exists ? `${day}T${time}` : Number.NaN);
 }
 
 export function checkTime(field: string, time: Date): Date {
