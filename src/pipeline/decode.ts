@@ -15,7 +15,13 @@ const DEFER_DEADLINE_MS = 3_600_000;
  * Turns a source's message into arrivals. Quarantine keeps the message itself, so that a corrected `decode` can
  * read it again. A deferral is waited out here, since nothing behind the message may pass it.
  */
-export async function decode(app: App, source: Source, delivery: Delivery, stopping: AbortSignal): Promise<Arrival[]> {
+export async function decode(
+  app: App,
+  source: Source,
+  delivery: Delivery,
+  stopping: AbortSignal,
+  beforeWaiting?: () => Promise<void>,
+): Promise<Arrival[]> {
   const { origin, body, labels } = delivery;
   const kept = { origin, body: () => body, source: { name: source.name, labels } };
   const startedAt = performance.now();
@@ -35,6 +41,7 @@ export async function decode(app: App, source: Source, delivery: Delivery, stopp
         ? (thrown.deadlineMs ?? DEFER_DEADLINE_MS) - (performance.now() - startedAt)
         : 0;
       if (!isDeferral(thrown) || leftMs <= 0) return [{ ...kept, unreadable: refusalOf(thrown) }];
+      await beforeWaiting?.();
       await pause(Math.min(thrown.afterMs, leftMs), stopping);
     }
   }

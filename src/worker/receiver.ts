@@ -34,11 +34,17 @@ export class Receiver {
 
   receiveFrom(source: Source): Receive {
     return async (deliveries) => {
-      for (const run of chunks(deliveries, RUN_LENGTH)) {
-        const arrivals: Arrival[] = [];
-        for (const delivery of run) arrivals.push(...(await decode(this.app, source, delivery, this.stopping)));
-        for (const part of chunks(arrivals, RUN_LENGTH)) await this.admit(part);
+      let decoded: Arrival[][] = [];
+      const admitDecoded = async (): Promise<void> => {
+        for (const part of chunks(decoded.flat(), RUN_LENGTH)) await this.admit(part);
+        decoded = [];
+      };
+      for (const delivery of deliveries) {
+        // A decode that defers may be waiting for the effect of a message ahead of it.
+        const arrivals = await decode(this.app, source, delivery, this.stopping, admitDecoded);
+        if (decoded.push(arrivals) === RUN_LENGTH) await admitDecoded();
       }
+      await admitDecoded();
     };
   }
 
