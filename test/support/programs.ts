@@ -11,6 +11,7 @@ export const UNPRIVILEGED = process.getuid?.() === 0 ? { uid: 65534, gid: 65534 
 const PACKAGES = {
   postgres: { programs: ['postgres', 'initdb'], debian: 'postgresql', conda: 'postgresql' },
   redis: { programs: ['redis-server'], debian: 'redis-server', conda: 'redis-server' },
+  php: { programs: ['php'], debian: 'php-cli', conda: 'php' },
 };
 
 export type Package = keyof typeof PACKAGES;
