@@ -9,6 +9,7 @@ import type {
   Health,
   LookupOptions,
   Once,
+  ServeAdminOptions,
   ServeOptions,
   Server,
   SubmitOptions,
@@ -116,19 +117,20 @@ class Connection {
       return { health: worker.health, stop: () => worker.stop().then(forget) };
     });
 
-  readonly serve = async (options: ServeOptions = {}): Promise<Server> => {
-    if (this.closing) throw new OncewardError('UNAVAILABLE', 'This connection is closed.');
-    const { host = settings.host(), port = settings.port(), apiKeys = settings.apiKeys() } = options;
-    const chosen = { host, port, apiKeys, drainMs: settings.drainMs(), logger: this.adapters.log };
-    const starting = import('./http/api.js').then(({ serveApi }) =>
-      serveApi(this.app, this as unknown as Once, chosen),
-    );
-    this.servers.add(starting);
-    const forget = (): void => void this.servers.delete(starting);
-    starting.catch(forget);
-    const server = await starting;
-    return { url: server.url, close: () => server.close().finally(forget) };
-  };
+  readonly serve = (options: ServeOptions = {}): Promise<Server> =>
+    this.startServer(async () => {
+      const { host = settings.host(), port = settings.port(), apiKeys = settings.apiKeys() } = options;
+      const chosen = { host, port, apiKeys, drainMs: settings.drainMs(), logger: this.adapters.log };
+      return (await import('./http/api.js')).serveApi(this.app, this as unknown as Once, chosen);
+    });
+
+  readonly serveAdmin = (options: ServeAdminOptions = {}): Promise<Server> =>
+    this.startServer(async () => {
+      const { host = settings.host(), port = settings.adminPort() ?? 3001, keys = settings.adminKeys() } = options;
+      const health = async (): Promise<Health> => ((await this.worker?.catch(() => undefined)) ?? this).health();
+      const chosen = { host, port, keys, health, logger: this.adapters.log };
+      return (await import('./http/admin/server.js')).serveAdmin(this.app, this as unknown as Once, chosen);
+    });
 
   readonly health = async (): Promise<Health> => {
     try {
@@ -144,6 +146,16 @@ class Connection {
     this.closing ??= this.shutDown();
     return this.closing;
   };
+
+  private async startServer(start: () => Promise<Server>): Promise<Server> {
+    if (this.closing) throw new OncewardError('UNAVAILABLE', 'This connection is closed.');
+    const starting = start();
+    this.servers.add(starting);
+    const forget = (): void => void this.servers.delete(starting);
+    starting.catch(forget);
+    const server = await starting;
+    return { url: server.url, close: () => server.close().finally(forget) };
+  }
 
   private async send(
     command: Command | string,

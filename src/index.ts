@@ -26,6 +26,7 @@ export type {
   Health,
   LookupOptions,
   Once,
+  ServeAdminOptions,
   ServeOptions,
   Server,
   SubmitOptions,

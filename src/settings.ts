@@ -54,6 +54,8 @@ export const settings = {
   host: (): string => text('HOST') ?? '127.0.0.1',
   port: (): number => whole('PORT', 0, 65_535) ?? 3000,
   adminPort: (): number | undefined => whole('ONCEWARD_ADMIN_PORT', 0, 65_535),
+  adminKeys: (): { name: string; key: string }[] =>
+    keys('ONCEWARD_ADMIN_KEYS', 'name').map(([name, key]) => ({ name, key })),
   apiKeys: (): { scope: string; key: string }[] =>
     keys('ONCEWARD_API_KEYS', 'scope').map(([scope, key]) => ({ scope, key })),
 };

@@ -2,6 +2,7 @@ import { brand, hasBrand } from '../request/brand.js';
 import { SetupError } from '../request/errors.js';
 import { type Command, checkName, checkWhole } from './definition.js';
 import type { Example } from './examples.js';
+import type { Machine } from './machine.js';
 import type { Authenticate, Routes } from './serving.js';
 import type { Sink } from './sinks.js';
 import type { Source } from './sources.js';
@@ -29,6 +30,8 @@ export interface AppOptions<Exposed extends Command> {
   commands?: readonly Command[];
   /** The commands that HTTP callers may send. None by default. */
   expose?: readonly Exposed[];
+  /** For the dashboard to draw, besides the machines of the app's transitions. */
+  machines?: readonly Pick<Machine, 'name' | 'transitions'>[];
   /** Refuse requests that have no scope. */
   requireScope?: boolean;
   /** A folder of the app's own drizzle migrations. */
@@ -52,6 +55,7 @@ export interface App<Exposed extends Command = Command>
   extends Pick<AppOptions<Exposed>, 'name' | 'migrations' | 'drizzle' | 'authenticate' | 'routes'> {
   readonly commands: ReadonlyMap<string, Command>;
   readonly expose: readonly Exposed[];
+  readonly machines: readonly Pick<Machine, 'name' | 'transitions'>[];
   readonly examples: readonly Example[];
   readonly sources: readonly Source[];
   readonly sinks: readonly Sink[];
@@ -86,6 +90,7 @@ export function defineApp<Exposed extends Command = never>(options: AppOptions<E
     ...options,
     commands,
     expose,
+    machines: options.machines ?? [],
     examples,
     sources,
     sinks,

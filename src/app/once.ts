@@ -60,6 +60,21 @@ export interface ServeOptions {
   apiKeys?: readonly { scope: string; key: string }[];
 }
 
+export interface AdminKey {
+  /** Recorded as the actor of what is done with the key. */
+  name: string;
+  key: string;
+}
+
+export interface ServeAdminOptions {
+  /** Default: `HOST`, or 127.0.0.1. */
+  host?: string;
+  /** Default: `ONCEWARD_ADMIN_PORT`, or 3001. With 0, any free port. */
+  port?: number;
+  /** Default: `ONCEWARD_ADMIN_KEYS`. With none, other machines get only health. */
+  keys?: readonly AdminKey[];
+}
+
 export interface Server {
   url: string;
   close(): Promise<void>;
@@ -93,6 +108,8 @@ export interface Once {
   work(options?: WorkOptions): Promise<Worker>;
   /** Starts the HTTP API. */
   serve(options?: ServeOptions): Promise<Server>;
+  /** Starts the admin port: the dashboard, its operations, metrics and health. */
+  serveAdmin(options?: ServeAdminOptions): Promise<Server>;
   /** Ready means that Postgres answers and its schema fits. */
   health(): Promise<Health>;
   /** Stops the servers and the worker, then closes the connections that `connect` opened. */

@@ -54,6 +54,7 @@ async function run(path: string, logger: Logger, roles: Roles): Promise<void> {
   // Read first, so that a wrong setting is reported before anything slow.
   const drainMs = settings.drainMs();
   const host = settings.host();
+  const keys = settings.adminKeys();
   const api = roles.api && { host, port: settings.port(), apiKeys: settings.apiKeys() };
   const stopped = stopSignal(drainMs, logger);
   const app = await loadApp(path);
@@ -74,8 +75,8 @@ async function run(path: string, logger: Logger, roles: Roles): Promise<void> {
     // Ports come before the worker, so that a process that cannot have them takes no work.
     if (api) server = await once.serve(api);
     if (roles.adminPort !== undefined) {
-      const { serveAdmin } = await import('../http/admin.js');
-      admin = await serveAdmin({ host, port: roles.adminPort, health, logger });
+      const { serveAdmin } = await import('../http/admin/server.js');
+      admin = await serveAdmin(app, once, { host, port: roles.adminPort, keys, health, logger });
     }
     if (roles.worker) worker = await once.work({ drainMs });
     if (roles.dev && api && server) process.stdout.write(tour(app, server.url, !isKeyless(app, api.apiKeys)));

@@ -10,6 +10,10 @@ export function isLoopback(host: string): boolean {
   return LISTEN_HOST.test(host);
 }
 
+export function isLoopbackHostHeader(host = ''): boolean {
+  return HOST_HEADER.test(host);
+}
+
 /**
  * Listening on loopback does not keep out a web page in a browser on this machine. A page that points its own
  * name at 127.0.0.1 shows in Host; a form or script shows in Origin, and an image or link in Sec-Fetch-Site.

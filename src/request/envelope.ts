@@ -42,7 +42,7 @@ export function openEnvelope({ v, command, input, run_at, traceparent }: Envelop
   return { command, input, runAt: checkTime('run_at', readTime(run_at)), trace };
 }
 
-function readTime(text: unknown): Date {
+export function readTime(text: unknown): Date {
   // Without an offset, the time would depend on the worker's zone.
   const [, day, time] = (typeof text === 'string' && TIMESTAMP.exec(text)) || [];
   // `Date` takes 30 February for a day in March, and guesses the century unless a T follows the day.

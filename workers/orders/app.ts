@@ -1,7 +1,7 @@
 import { defineApp, webhookSink } from 'onceward';
-import { cancelOrder, createOrder, payOrder, shipOrder } from './orders.js';
+import { cancelOrder, createOrder, order, payOrder, shipOrder } from './orders.js';
 import { routes } from './routes.js';
-import { creditWallet, debitWallet, openWallet } from './wallets.js';
+import { creditWallet, debitWallet, openWallet, wallet } from './wallets.js';
 
 const commands = [openWallet, creditWallet, debitWallet, createOrder, payOrder, shipOrder, cancelOrder];
 
@@ -12,6 +12,7 @@ export default defineApp({
   commands,
   // The callers here are each tenant's own servers. If yours are end users, do not expose wallet.credit.
   expose: commands,
+  machines: [order, wallet],
   migrations: new URL('./migrations', import.meta.url),
   drizzle: { casing: 'snake_case' },
   sinks: url ? [webhookSink({ url, secret })] : [],

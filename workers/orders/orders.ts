@@ -7,7 +7,7 @@ import { findWallet, insufficientFunds, wallet } from './wallets.js';
 
 type OrderView = Pick<typeof orders.$inferSelect, 'orderNo' | 'walletId' | 'amount' | 'status'>;
 
-const order = defineMachine({
+export const order = defineMachine({
   name: 'order',
   table: orders,
   id: orders.orderNo,

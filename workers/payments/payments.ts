@@ -1,4 +1,5 @@
 import { type App, defineApp } from 'onceward';
+import { payment } from './books/machine.js';
 import type { Gateway } from './gateways/gateway.js';
 import { paymentRoutes } from './routes.js';
 import { applyEvent } from './webhooks.js';
@@ -20,6 +21,7 @@ export function paymentsApp(gateway: Gateway, patience?: Patience): PaymentsApp 
     commands: [...Object.values(workflows), applyEvent],
     // The callers here are each tenant's own servers. Never expose applyEvent: it believes what it is told.
     expose: Object.values(workflows),
+    machines: [payment],
     migrations: new URL('./migrations', import.meta.url),
     drizzle: { casing: 'snake_case' },
     routes: paymentRoutes(gateway),

@@ -1,0 +1,76 @@
+import { hash, randomUUID } from 'node:crypto';
+import type { IncomingHttpHeaders } from 'node:http';
+import type { AdminKey } from '../../app/once.js';
+import { SetupError } from '../../request/errors.js';
+import { isLoopback, isLoopbackHostHeader } from '../loopback.js';
+import type { Problem } from '../problem.js';
+
+/** A `page` is a static file, which holds no data and which a link from anywhere may open. */
+export type Wanted = 'page' | 'data';
+
+export interface Visitor {
+  headers: IncomingHttpHeaders;
+  peer: string | undefined;
+}
+
+/** Gives the visitor's name as an actor, or the refusal. */
+export type Door = (visitor: Visitor, wanted: Wanted) => string | Problem;
+
+export const LOCAL_ACTOR = 'local';
+
+const NO_KEY: Problem = {
+  code: 'UNAUTHENTICATED',
+  detail: 'The admin key is missing or unknown. Send one of ONCEWARD_ADMIN_KEYS as "Authorization: Bearer KEY".',
+};
+const NOT_LOCAL: Problem = {
+  code: 'UNAUTHENTICATED',
+  status: 403,
+  detail:
+    'This admin port has no keys, so it answers only at localhost. Set ONCEWARD_ADMIN_KEYS to use it from elsewhere.',
+};
+const OTHER_SITE: Problem = {
+  code: 'BAD_REQUEST',
+  status: 403,
+  detail: 'The admin port does not answer pages of other origins. A proxy in front of it must pass the Host header on.',
+};
+
+export function createDoor(keys: readonly AdminKey[]): Door {
+  const nameFor = keyRing(keys);
+  return (visitor, wanted) => {
+    if (keys.length === 0 && !isLocal(visitor)) return NOT_LOCAL;
+    if (wanted === 'page') return '';
+    if (!isSameOrigin(visitor.headers)) return OTHER_SITE;
+    return keys.length === 0 ? LOCAL_ACTOR : (nameFor(visitor.headers.authorization) ?? NO_KEY);
+  };
+}
+
+/** A page that points its own name at 127.0.0.1 shows in Host. A proxy on this machine may bring anyone. */
+function isLocal({ headers, peer = '' }: Visitor): boolean {
+  const proxied = headers.forwarded !== undefined || headers['x-forwarded-for'] !== undefined;
+  return isLoopback(peer.replace(/^::ffff:/, '')) && isLoopbackHostHeader(headers.host) && !proxied;
+}
+
+/** Another port of the same host is `same-site`, and is refused too. Programs send neither header. */
+function isSameOrigin({ host, origin, 'sec-fetch-site': site = 'none' }: IncomingHttpHeaders): boolean {
+  if (site !== 'none' && site !== 'same-origin') return false;
+  return origin === undefined || origin === `http://${host}` || origin === `https://${host}`;
+}
+
+function keyRing(keys: readonly AdminKey[]): (authorization?: string) => string | undefined {
+  // Only salted digests are compared, so the time taken says nothing of how close a key came.
+  const salt = randomUUID();
+  const digest = (key: string): string => hash('sha256', salt + key, 'base64');
+  const names = new Map<string, string>();
+  for (const [index, { name, key }] of keys.entries()) {
+    const entry = `Admin key ${index + 1}`;
+    if (typeof name !== 'string' || name.trim() === '') {
+      throw new SetupError(`${entry} needs a name, which is recorded with each action. Write name:key.`);
+    }
+    if (typeof key !== 'string' || !/^[!-~]+$/.test(key)) {
+      throw new SetupError(`${entry} must be ASCII text without spaces, to fit in a header.`);
+    }
+    if (names.has(digest(key))) throw new SetupError(`${entry} repeats another. Give each name its own.`);
+    names.set(digest(key), name);
+  }
+  return (authorization = '') => names.get(digest(/^Bearer +(\S+)$/i.exec(authorization)?.[1] ?? ''));
+}

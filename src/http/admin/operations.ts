@@ -1,0 +1,132 @@
+import type { Page, ResolveOptions } from '../../app/admin.js';
+import type { App } from '../../app/app.js';
+import type { Once } from '../../app/once.js';
+import type { Envelope } from '../../request/envelope.js';
+import { HIDDEN, hideFields } from '../../request/hide.js';
+import { canonicalJson, type Stored } from '../../request/json.js';
+import type { RequestRecord } from '../../request/record.js';
+import {
+  type Field,
+  flag,
+  isObject,
+  note,
+  oneOf,
+  optional,
+  type Read,
+  readObject,
+  refuse,
+  type Shape,
+  text,
+  time,
+  whole,
+} from './fields.js';
+import { hiddenFields, type QuarantineView, viewApp, viewQuarantined } from './views.js';
+
+/** Who operates what. */
+export interface Desk {
+  app: App;
+  once: Once;
+  actor: string;
+}
+
+type Operation<Result> = (desk: Desk, body: unknown) => Promise<Result>;
+
+function operation<Of extends Shape, Result>(
+  shape: Of,
+  run: (desk: Desk, fields: Read<Of>) => Promise<Result> | Result,
+): Operation<Result> {
+  return async (desk, body) => run(desk, readObject(shape, body));
+}
+
+/** JSON that a person typed, or copied from a page that hides fields. */
+const typedJson: Field<unknown> = (value, name) =>
+  canonicalJson(value).includes(JSON.stringify(HIDDEN))
+    ? refuse(name, `holds "${HIDDEN}", which stands for a hidden value; put the real one there`)
+    : value;
+
+const outcome: Field<ResolveOptions['outcome']> = (given, name) => {
+  const { kind, value } = readObject({ kind: oneOf('done', 'absent'), value: typedJson }, given, name);
+  if (kind === 'absent') return value === undefined ? { kind } : refuse(`${name}.value`, 'cannot go with absent');
+  return value === undefined
+    ? refuse(`${name}.value`, 'is required: what the call returned, or null')
+    : { kind, value };
+};
+
+const envelope: Field<Envelope> = (value, name) =>
+  isObject(value) ? (typedJson(value, name) as Envelope) : refuse(name, 'must be a JSON object');
+
+// Whatever it holds is dropped: the actor is the one who was let in.
+const actor: Field<undefined> = () => undefined;
+
+const PAGE = { limit: optional(whole), cursor: optional(text) };
+const REQUEST = { requestId: text, scope: optional(text) };
+const SIGNED = { note, actor };
+const FILTER = {
+  requestId: optional(text),
+  scope: optional(text),
+  command: optional(text),
+  entity: optional(text),
+  status: optional(oneOf('queued', 'running', 'parked', 'succeeded', 'rejected', 'cancelled')),
+  reason: optional(oneOf('exhausted', 'in_doubt', 'unhandled')),
+  since: optional(time),
+  until: optional(time),
+};
+
+function action(name: 'redrive' | 'cancel' | 'abandon'): Operation<RequestRecord> {
+  return operation({ ...REQUEST, ...SIGNED }, async ({ app, once, actor }, { requestId, ...options }) => {
+    const record = await once.admin[name](requestId, { ...options, actor });
+    // A worker may have finished it by now.
+    const hide = app.commands.get(record.command)?.hide ?? [];
+    return {
+      ...record,
+      result: hideFields(record.result, hide),
+      error: hideFields(record.error, hide),
+    } as RequestRecord;
+  });
+}
+
+/** All that an operator can do. The admin port and the CLI both go through this table. */
+const OPERATIONS = {
+  app: operation({}, ({ app, actor }) => viewApp(app, actor)),
+  overview: operation({ spanMs: optional(whole) }, ({ once }, options) => once.admin.overview(options)),
+  list: operation({ ...FILTER, ...PAGE }, ({ once }, options) => once.admin.list(options)),
+  history: operation(REQUEST, ({ once }, { requestId, scope }) => once.admin.history(requestId, { scope })),
+  redrive: action('redrive'),
+  cancel: action('cancel'),
+  abandon: action('abandon'),
+  resolve: operation(
+    { ...REQUEST, step: optional(text), outcome, resume: optional(flag), ...SIGNED },
+    ({ once, actor }, { requestId, ...options }) => once.admin.resolve(requestId, { ...options, actor }),
+  ),
+  'quarantine.list': operation(
+    { state: optional(oneOf('waiting', 'admitted', 'discarded')), ...PAGE },
+    async ({ app, once }, options): Promise<Page<QuarantineView>> => {
+      const { items, next } = await once.admin.quarantine.list(options);
+      const hidden = hiddenFields(app);
+      return { items: items.map((entry) => viewQuarantined(entry, hidden)), next };
+    },
+  ),
+  'quarantine.admit': operation(
+    { id: text, envelope: optional(envelope), ...SIGNED },
+    ({ once, actor }, { id, ...options }) => once.admin.quarantine.admit(id, { ...options, actor }),
+  ),
+  'quarantine.discard': operation({ id: text, ...SIGNED }, ({ once, actor }, { id, note }) =>
+    once.admin.quarantine.discard(id, { note, actor }),
+  ),
+  'sinks.list': operation({}, ({ once }) => once.admin.sinks.list()),
+  'sinks.skip': operation({ sink: text, eventId: text, ...SIGNED }, ({ once, actor }, { sink, eventId, note }) =>
+    once.admin.sinks.skip(sink, eventId, { note, actor }),
+  ),
+  purge: operation({ note: optional(text), actor }, ({ once }) => once.admin.purge()),
+};
+
+export type OperationName = keyof typeof OPERATIONS;
+/** What an operation's JSON parses to. */
+export type Answer<Name extends OperationName> = Stored<Awaited<ReturnType<(typeof OPERATIONS)[Name]>>>;
+
+export const OPERATION_NAMES = Object.keys(OPERATIONS) as OperationName[];
+
+/** Runs one operation, and gives its result as JSON text. */
+export async function perform(desk: Desk, name: OperationName, body: unknown): Promise<string> {
+  return JSON.stringify((await OPERATIONS[name](desk, body)) ?? null);
+}

@@ -1,0 +1,83 @@
+import type { FastifyInstance } from 'fastify';
+import type { App } from '../../app/app.js';
+import type { AdminKey, Health, Once, Server } from '../../app/once.js';
+import { OncewardError, SetupError } from '../../request/errors.js';
+import type { Logger } from '../../request/log.js';
+import { bodyLimitFor, readBodies } from '../bodies.js';
+import { healthRoutes } from '../health.js';
+import { createHttp, listen } from '../listener.js';
+import { isLoopback } from '../loopback.js';
+import { sendProblem } from '../problem.js';
+import { createDoor, type Door } from './access.js';
+import { OPERATION_NAMES, perform } from './operations.js';
+
+export interface AdminOptions {
+  host: string;
+  port: number;
+  keys: readonly AdminKey[];
+  health(): Promise<Health>;
+  logger: Logger;
+}
+
+const DRAIN_MS = 1000;
+const PROBES = new Set(['/healthz', '/readyz']);
+const JSON_TYPE = /^application\/json\s*(;|$)/i;
+const HEADERS = {
+  'cache-control': 'no-store',
+  'content-security-policy': "frame-ancestors 'none'",
+  'cross-origin-opener-policy': 'same-origin',
+  'cross-origin-resource-policy': 'same-origin',
+  'referrer-policy': 'same-origin',
+  'x-content-type-options': 'nosniff',
+  'x-frame-options': 'DENY',
+};
+
+/** The operators' port: probes, metrics and operations. */
+export async function serveAdmin(app: App, once: Once, options: AdminOptions): Promise<Server> {
+  const { host, port, keys, health, logger } = options;
+  const http = createHttp(logger, bodyLimitFor(Math.max(app.limits.inputBytes, app.limits.resultBytes)));
+  guard(http, createDoor(keys));
+  readBodies(http);
+  healthRoutes(http, health, 'operator');
+  http.get('/metrics', async (_request, reply) =>
+    reply.type('text/plain; version=0.0.4; charset=utf-8').send(await once.admin.metrics()),
+  );
+  for (const name of OPERATION_NAMES) {
+    http.post(`/api/${name}`, async (request, reply) => {
+      const desk = { app, once, actor: request.getDecorator<string>('actor') };
+      const answer = await perform(desk, name, request.body ?? {}).catch(tellOperator);
+      return reply.type('application/json').send(answer);
+    });
+  }
+
+  const server = await listen(http, { host, port, portSetting: 'ONCEWARD_ADMIN_PORT' }, DRAIN_MS);
+  if (keys.length === 0 && !isLoopback(host)) {
+    logger.info({}, 'other machines get only health from the admin port until ONCEWARD_ADMIN_KEYS is set');
+  }
+  logger.info({ url: server.url }, 'admin listening');
+  return server;
+}
+
+/** Refuses before a body is read. A route with `config: { auth: false }` is a static page, and needs no key. */
+function guard(http: FastifyInstance, door: Door): void {
+  http.decorateRequest('actor', '');
+  http.addHook('onRequest', (request, reply, done) => {
+    const { headers, method, routeOptions, socket } = request;
+    reply.headers(HEADERS);
+    if (PROBES.has(routeOptions.url ?? '')) return done();
+    const actor = door({ headers, peer: socket.remoteAddress }, routeOptions.config.auth === false ? 'page' : 'data');
+    if (typeof actor !== 'string') return void sendProblem(reply, actor);
+    // No form can send this type, and another origin's script needs a preflight, which is never granted.
+    if (method === 'POST' && !JSON_TYPE.test(headers['content-type'] ?? '')) {
+      const detail = 'Send a JSON object, with "Content-Type: application/json".';
+      return void sendProblem(reply, { code: 'BAD_REQUEST', status: 415, detail });
+    }
+    request.setDecorator('actor', actor);
+    done();
+  });
+}
+
+/** Callers of the API are not told of a fault in the set-up, but an operator is the one to mend it. */
+function tellOperator(error: unknown): never {
+  throw error instanceof SetupError ? new OncewardError('UNAVAILABLE', error.message) : error;
+}

@@ -1,0 +1,75 @@
+import { isUtf8 } from 'node:buffer';
+import type { QuarantineEntry } from '../../app/admin.js';
+import type { App, Retention } from '../../app/app.js';
+import type { Command } from '../../app/definition.js';
+import type { Edge } from '../../app/machine.js';
+import type { TransitionCommand } from '../../app/transition.js';
+import { HIDDEN, hideFields } from '../../request/hide.js';
+
+const MAX_SHOWN_CHARACTERS = 16_384;
+
+export interface AppView {
+  name: string;
+  /** Whom the caller's actions are recorded for. */
+  actor: string;
+  retention: Retention;
+  commands: { name: string; kind: Command['kind']; description: string | null; machine?: string; event?: string }[];
+  machines: { name: string; transitions: Record<string, Edge> }[];
+}
+
+export interface QuarantineView extends Omit<QuarantineEntry, 'body'> {
+  /** For display. Bytes that are not UTF-8 stand as U+FFFD. */
+  body: string;
+  isText: boolean;
+}
+
+function isTransition(command: Command): command is TransitionCommand {
+  return command.kind === 'transition';
+}
+
+export function viewApp(app: App, actor: string): AppView {
+  const commands = [...app.commands.values()];
+  const machines = new Set([...commands.filter(isTransition).map(({ machine }) => machine), ...app.machines]);
+  return {
+    name: app.name,
+    actor,
+    retention: app.retention,
+    commands: commands.map((command) => ({
+      name: command.name,
+      kind: command.kind,
+      description: command.description ?? null,
+      ...(isTransition(command) && { machine: command.machine.name, event: command.event }),
+    })),
+    machines: [...machines].map(({ name, transitions }) => ({ name, transitions })),
+  };
+}
+
+/** A refused message may name the wrong command or none, so what any command hides is hidden. */
+export function hiddenFields(app: App): string[] {
+  return [...new Set([...app.commands.values()].flatMap(({ hide }) => hide))];
+}
+
+export function viewQuarantined(entry: QuarantineEntry, hidden: readonly string[]): QuarantineView {
+  const text = mask(new TextDecoder().decode(entry.body), hidden);
+  return {
+    ...entry,
+    body: text.slice(0, MAX_SHOWN_CHARACTERS).toWellFormed(),
+    isText: isUtf8(entry.body) && !entry.body.includes(0),
+    truncated: entry.truncated || text.length > MAX_SHOWN_CHARACTERS,
+  };
+}
+
+function mask(text: string, hidden: readonly string[]): string {
+  try {
+    const value: unknown = JSON.parse(text);
+    const masked = JSON.stringify(hideFields(value, hidden));
+    // Writing it anew may round a number, which may be the very fault.
+    return masked === JSON.stringify(value) ? text : masked;
+  } catch {
+    // In JSON that is broken or cut short, nothing says where a hidden value ends.
+    const ends = hidden
+      .filter((name) => text.includes(`"${name}"`))
+      .map((name) => text.indexOf(`"${name}"`) + name.length + 2);
+    return ends.length === 0 ? text : `${text.slice(0, Math.min(...ends))} ${HIDDEN}`;
+  }
+}
