@@ -18,13 +18,22 @@ import { SetupError } from './request/errors.js';
 import { describeError, type Logger } from './request/log.js';
 import { MIN_LEASE_MS, settings } from './settings.js';
 import { Endpoints } from './transport/endpoints.js';
+import type { KafkaOptions } from './transport/kafka/client.js';
+import { KafkaLink } from './transport/kafka/link.js';
+import { kafkaSetup } from './transport/kafka/setup.js';
+import { checkTopicName } from './transport/kafka/topics.js';
+import { KafkaTransport } from './transport/kafka/transport.js';
 
 export interface ConnectOptions {
   /** A URL, your own pool, or `{ dataDir }` for PGlite (in memory without a folder). Default: `DATABASE_URL`. */
   database?: string | Pool | { dataDir?: string | undefined } | undefined;
   /** A URL, your own client, or `null` for none. Default: `REDIS_URL`. */
   redis?: string | Redis | null | undefined;
-  /** The name of the queue. Default: `ONCEWARD_QUEUE`, or `onceward-<app>`. */
+  /** Brokers or your own client, or `null` for none. Default: `KAFKA_BROKERS` and the other `KAFKA_` variables. */
+  kafka?: KafkaOptions | null | undefined;
+  /** `null` for none. Default: `ONCEWARD_TRANSPORT`, or BullMQ if there is Redis, or else Kafka if there is that. */
+  transport?: 'bullmq' | 'kafka' | null | undefined;
+  /** The name of the queue or topic. Default: `ONCEWARD_QUEUE`, or `onceward-<app>`. */
   queue?: string | undefined;
   /** A dead worker's request runs again after about this long. Default: `ONCEWARD_LEASE_MS`, or 15,000. */
   leaseMs?: number | undefined;
@@ -41,7 +50,11 @@ export async function openAdapters(app: App, options: ConnectOptions): Promise<O
   const leaseMs = checkWhole('leaseMs', options.leaseMs ?? settings.leaseMs(), MIN_LEASE_MS);
   const redisTarget = options.redis === undefined ? settings.redisUrl() : options.redis;
   const queue = options.queue ?? settings.queue() ?? `onceward-${app.name}`;
-  checkTransport(Boolean(redisTarget), queue);
+  const kafkaOptions = kafkaSetup(options.kafka);
+  const chosen = chooseTransport(options, { bullmq: Boolean(redisTarget), kafka: Boolean(kafkaOptions) }, queue);
+  const kafka = kafkaOptions && new KafkaLink(kafkaOptions, leaseMs, log);
+  const topic =
+    kafka && chosen === 'kafka' ? new KafkaTransport(kafka, queue, kafkaOptions.groupId ?? queue) : undefined;
 
   const { driver, config } = await openDatabase(app, options);
   const postgres = new Postgres(driver, leaseMs);
@@ -49,9 +62,10 @@ export async function openAdapters(app: App, options: ConnectOptions): Promise<O
     await reach(postgres, config);
     if (!redisTarget) {
       const channel = config && new NotifyChannel(postgres, config, app.name);
-      return { postgres, log, channel, endpoints: new Endpoints(undefined, undefined), close: () => driver.close() };
+      const close = async (): Promise<void> => void (await Promise.all([kafka?.close(), driver.close()]));
+      return { postgres, log, channel, endpoints: new Endpoints(undefined, kafka), transport: topic, close };
     }
-    const { BullmqTransport } = await import('./transport/bullmq.js');
+    const bullmq = chosen === 'bullmq' ? await import('./transport/bullmq.js') : undefined;
     const redis = await RedisLink.connect(redisTarget, log);
     const locks = new Locks(redis, app.name, leaseMs);
     return {
@@ -61,12 +75,12 @@ export async function openAdapters(app: App, options: ConnectOptions): Promise<O
       cache: app.cacheMs > 0 ? new ResultCache(redis, app.name) : undefined,
       channel: new RedisChannel(redis, app.name),
       tokenStore: redisTokens(redis, app.name),
-      endpoints: new Endpoints({ redis, queue, leaseMs, log }, undefined),
-      transport: new BullmqTransport({ redis, queue, leaseMs, log }),
+      endpoints: new Endpoints({ redis, queue, leaseMs, log }, kafka),
+      transport: bullmq ? new bullmq.BullmqTransport({ redis, queue, leaseMs, log }) : topic,
       async close() {
         locks.close();
         redis.close();
-        await driver.close();
+        await Promise.all([kafka?.close(), driver.close()]);
       },
     };
   } catch (error) {
@@ -75,11 +89,22 @@ export async function openAdapters(app: App, options: ConnectOptions): Promise<O
   }
 }
 
-function checkTransport(hasRedis: boolean, queue: string): void {
-  const transport = settings.transport();
-  if (transport !== undefined && transport !== 'bullmq') throw new SetupError('ONCEWARD_TRANSPORT must be bullmq.');
-  if (transport && !hasRedis) throw new SetupError('ONCEWARD_TRANSPORT is bullmq, which needs Redis. Set REDIS_URL.');
+type TransportName = 'bullmq' | 'kafka';
+
+function chooseTransport(
+  { transport }: ConnectOptions,
+  has: Record<TransportName, boolean>,
+  queue: string,
+): TransportName | undefined {
+  if (transport === null) return undefined;
+  const name = transport ? '`transport`' : 'ONCEWARD_TRANSPORT';
+  const chosen = transport ?? settings.transport() ?? (['bullmq', 'kafka'] as const).find((one) => has[one]);
+  if (chosen && !Object.hasOwn(has, chosen)) throw new SetupError(`${name} must be one of bullmq, kafka.`);
+  if (chosen === 'bullmq' && !has.bullmq) throw new SetupError(`${name} is bullmq, which needs Redis. Set REDIS_URL.`);
+  if (chosen === 'kafka' && !has.kafka) throw new SetupError(`${name} is kafka, which needs KAFKA_BROKERS.`);
+  if (chosen === 'kafka') checkTopicName(queue);
   if (!/^[\w.{}-]+$/.test(queue)) throw new SetupError('The queue name takes letters, digits and . - _ { } only.');
+  return chosen;
 }
 
 async function openDatabase(app: App, options: ConnectOptions): Promise<{ driver: Driver; config?: ClientConfig }> {

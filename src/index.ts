@@ -57,3 +57,4 @@ export { childId } from './request/identity.js';
 export type { Json, Stored } from './request/json.js';
 export type { Logger } from './request/log.js';
 export type { Receipt, RequestRecord, Status } from './request/record.js';
+export type { KafkaClient, KafkaOptions } from './transport/kafka/client.js';

@@ -1,3 +1,5 @@
+import { readFileSync } from 'node:fs';
+import type { ConnectionOptions } from 'node:tls';
 import { checkWhole } from './app/definition.js';
 import { SetupError } from './request/errors.js';
 
@@ -32,10 +34,40 @@ function keys(name: string, owner: string): [owner: string, key: string][] {
   });
 }
 
-function oneOf(name: string, choices: string[]): string | undefined {
-  const value = text(name)?.toLowerCase();
+function oneOf<const Choice extends string>(name: string, choices: Choice[]): Choice | undefined {
+  const value = text(name)?.toLowerCase() as Choice | undefined;
   if (value === undefined || choices.includes(value)) return value;
   throw new SetupError(`${name} must be one of ${choices.join(', ')}.`);
+}
+
+function file(name: string): Buffer | undefined {
+  const path = text(name);
+  try {
+    return path === undefined ? undefined : readFileSync(path);
+  } catch (error) {
+    // Not the path, in case a key was pasted in its place.
+    throw new SetupError(`${name} must name a file that can be read (${(error as NodeJS.ErrnoException).code}).`);
+  }
+}
+
+function kafkaSsl(): ConnectionOptions | undefined {
+  const wanted = oneOf('KAFKA_SSL', ['true', 'false']);
+  const [ca, cert, key] = ['CA', 'CERT', 'KEY'].map((part) => file(`KAFKA_SSL_${part}_FILE`));
+  if (!cert !== !key) throw new SetupError('Set both KAFKA_SSL_CERT_FILE and KAFKA_SSL_KEY_FILE, or neither.');
+  if (wanted === 'false' && (ca || cert)) throw new SetupError('KAFKA_SSL is false, but a KAFKA_SSL_ file is set.');
+  return wanted === 'true' || ca || cert ? { ca, cert, key } : undefined;
+}
+
+type SaslMechanism = 'plain' | 'scram-sha-256' | 'scram-sha-512';
+
+function kafkaSasl(): { mechanism: SaslMechanism; username: string; password: string } | undefined {
+  const mechanism = oneOf('KAFKA_SASL_MECHANISM', ['plain', 'scram-sha-256', 'scram-sha-512']);
+  const username = text('KAFKA_SASL_USERNAME');
+  const password = text('KAFKA_SASL_PASSWORD');
+  if (username && password) return { mechanism: mechanism ?? 'plain', username, password };
+  if (mechanism || username || password)
+    throw new SetupError('SASL needs KAFKA_SASL_USERNAME and KAFKA_SASL_PASSWORD.');
+  return undefined;
 }
 
 export const MIN_LEASE_MS = 200;
@@ -45,7 +77,12 @@ export const settings = {
   dataDir: (): string => text('ONCEWARD_DATA_DIR') ?? '.onceward',
   poolSize: (): number | undefined => whole('ONCEWARD_POOL_SIZE', 3),
   redisUrl: (): string | undefined => url('REDIS_URL', ['redis', 'rediss']),
-  transport: (): string | undefined => text('ONCEWARD_TRANSPORT'),
+  kafkaBrokers: (): string[] => text('KAFKA_BROKERS')?.match(/[^\s,]+/g) ?? [],
+  kafkaSsl,
+  kafkaSasl,
+  kafkaGroupId: (): string | undefined => text('KAFKA_GROUP_ID'),
+  kafkaPartitions: (): number | undefined => whole('KAFKA_PARTITIONS', 1),
+  transport: (): 'bullmq' | 'kafka' | undefined => oneOf('ONCEWARD_TRANSPORT', ['bullmq', 'kafka']),
   queue: (): string | undefined => text('ONCEWARD_QUEUE'),
   leaseMs: (): number => whole('ONCEWARD_LEASE_MS', MIN_LEASE_MS) ?? 15_000,
   drainMs: (): number => whole('ONCEWARD_DRAIN_MS', 0) ?? 10_000,

@@ -19,7 +19,7 @@ function databaseUrl(): string {
 export async function migrate(path: string): Promise<void> {
   const logger = await createLogger('json');
   const app = await loadApp(path);
-  const once = await connect(app, { database: databaseUrl(), redis: null, logger });
+  const once = await connect(app, { database: databaseUrl(), redis: null, kafka: null, transport: null, logger });
   try {
     await once.migrate();
     logger.info({ app: app.name }, 'migrated');

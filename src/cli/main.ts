@@ -11,8 +11,13 @@ Settings, from the environment:
   ONCEWARD_DATA_DIR    where PGlite keeps its data (default: .onceward)
   ONCEWARD_POOL_SIZE   the most Postgres connections of this process
   REDIS_URL            Redis, for the queue, locks and cache (default: none)
-  ONCEWARD_TRANSPORT   the queue (default: bullmq, if REDIS_URL is set)
-  ONCEWARD_QUEUE       the queue's name (default: onceward-<app>)
+  KAFKA_BROKERS        host:port,host:port (default: none)
+  KAFKA_SSL            true for TLS; also KAFKA_SSL_CA_FILE, _CERT_FILE, _KEY_FILE
+  KAFKA_SASL_USERNAME  with KAFKA_SASL_PASSWORD and KAFKA_SASL_MECHANISM
+  KAFKA_GROUP_ID       the workers' group (default: the queue's name)
+  KAFKA_PARTITIONS     for a topic that is created (default: 12)
+  ONCEWARD_TRANSPORT   bullmq or kafka (default: bullmq with Redis, else kafka)
+  ONCEWARD_QUEUE       the queue's or topic's name (default: onceward-<app>)
   HOST, PORT           where to listen (default: 127.0.0.1, 3000)
   ONCEWARD_API_KEYS    scope:key,scope:key (default: none, so loopback only)
   ONCEWARD_ADMIN_PORT  /healthz and /readyz (default: off; PORT + 1 in dev)

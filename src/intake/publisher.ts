@@ -55,7 +55,7 @@ export class Publisher {
     return [];
   }
 
-  private toOutgoing({ requestId, command, input, scope, runAt, trace, line }: NewRequest): Outgoing {
+  private toOutgoing({ requestId, command, input, scope, runAt, trace, entity }: NewRequest): Outgoing {
     return {
       envelope: {
         request_id: requestId,
@@ -66,7 +66,7 @@ export class Publisher {
         ...(trace && { traceparent: trace }),
         recorded: true,
       },
-      key: line,
+      key: entity ?? requestId,
       bytes: Buffer.byteLength(input),
       quick: this.app.commands.get(command)?.kind === 'transition',
     };

@@ -24,6 +24,7 @@ export async function decode(
 ): Promise<Arrival[]> {
   const { origin, body, labels } = delivery;
   const kept = { origin, body: () => body, source: { name: source.name, labels } };
+  if (delivery.unreadable) return [{ ...kept, unreadable: delivery.unreadable }];
   const startedAt = performance.now();
   for (;;) {
     stopping.throwIfAborted();

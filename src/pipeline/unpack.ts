@@ -22,8 +22,9 @@ export function checkMessageSize(app: App, body: Uint8Array): void {
     throw new OncewardError('TOO_LARGE', `The message is ${body.length} bytes; the limit is ${limit}.`);
 }
 
-export function unpack(app: App, { origin, body }: Delivery): Arrival[] {
+export function unpack(app: App, { origin, body, unreadable }: Delivery): Arrival[] {
   try {
+    if (unreadable) throw unreadable;
     checkMessageSize(app, body);
     const value = parseJson(body);
     if (!Array.isArray(value)) return [{ origin, body: () => body, envelope: value }];

@@ -1,10 +1,11 @@
 import type { WireEvent } from '../app/sinks.js';
 import type { MessageLabels } from '../app/sources.js';
 import type { Envelope } from '../request/envelope.js';
+import type { OncewardError } from '../request/errors.js';
 
 export interface Outgoing {
   envelope: Envelope;
-  /** Envelopes with one key belong in one partition. */
+  /** The entity, or else the request's id. Envelopes with one key belong in one partition. */
   key: string;
   bytes: number;
   /** Whether a worker runs hundreds of these at once. Others are packed lightly, to spread over workers. */
@@ -17,6 +18,8 @@ export interface Delivery {
   body: Uint8Array;
   /** What the broker says about it, for a source's `decode`. */
   labels?: MessageLabels;
+  /** Set if the transport could not open it. It then goes straight to quarantine. */
+  unreadable?: OncewardError | undefined;
 }
 
 /** Resolves once every delivery is durable, and only then may they be acknowledged. If it throws, hand them back. */

@@ -1,10 +1,13 @@
 import type { TestProject } from 'vitest/node';
+import { installKafka } from './kafka/jars.js';
+import { offerBroker } from './kafka/shared.js';
 import { Postgres } from './postgres.js';
 import { ALL_PACKAGES, installMissing, lacking } from './programs.js';
 
 declare module 'vitest' {
   interface ProvidedContext {
     postgresUrl: string;
+    brokerDeskUrl: string;
   }
 }
 
@@ -14,8 +17,11 @@ export default async function setup(project: TestProject): Promise<(() => Promis
   // `connect` reads the environment, and no test may reach a developer's own servers.
   for (const name of Object.keys(process.env)) if (SETTING.test(name)) delete process.env[name];
   installMissing(ALL_PACKAGES);
+  installKafka();
   if (lacking('postgres')) return undefined;
   const postgres = await Postgres.start();
   project.provide('postgresUrl', postgres.url);
-  return () => postgres.close();
+  const desk = await offerBroker();
+  project.provide('brokerDeskUrl', desk.url);
+  return async () => void (await Promise.all([postgres.close(), desk.close()]));
 }

@@ -4,6 +4,9 @@ import { World } from './world.js';
 
 export { describe, expect } from 'vitest';
 export type { Cli, LogLine } from './cli.js';
+export { JAVA_FLAGS } from './kafka/broker.js';
+export { KAFKA_CLASSPATH } from './kafka/jars.js';
+export type { Kafka } from './kafka/kafka.js';
 export { freePort } from './ports.js';
 export { ROOT } from './programs.js';
 export { until, untilEqual } from './until.js';
@@ -14,7 +17,7 @@ export const test = base.extend<{ world: World }>({
   world: async ({ task, skip }, use) => {
     const lack = lacking('postgres') ?? lacking('redis');
     if (lack) skip(lack);
-    const world = new World();
+    const world = new World({ skip, brokerDeskUrl: inject('brokerDeskUrl') });
     await world.open(inject('postgresUrl')).catch(async (error) => {
       await world.close();
       throw error;

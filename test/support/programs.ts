@@ -23,6 +23,10 @@ function pathFolders(): string[] {
   return (process.env.PATH ?? '').split(delimiter).filter(Boolean);
 }
 
+export function onPath(program: string): boolean {
+  return pathFolders().some((folder) => existsSync(join(folder, program)));
+}
+
 function installedFolders(): string[] {
   const versions = existsSync(DEBIAN_POSTGRES) ? readdirSync(DEBIAN_POSTGRES) : [];
   versions.sort((a, b) => Number(b) - Number(a));

@@ -4,6 +4,10 @@ import type { App, ConnectOptions, Once } from 'onceward';
 import type pg from 'pg';
 import { Child, type ChildOptions } from './child.js';
 import { Cli, type LogLine } from './cli.js';
+import { Broker } from './kafka/broker.js';
+import { lackingKafka } from './kafka/jars.js';
+import type { Kafka } from './kafka/kafka.js';
+import { askForBroker } from './kafka/shared.js';
 import { temporaryFolder } from './leftovers.js';
 import { createDatabase, openPool, Postgres, type PostgresOptions } from './postgres.js';
 import { Producer } from './producer.js';
@@ -14,6 +18,11 @@ import { until } from './until.js';
 
 type Env = ChildOptions['env'];
 type Verb = 'dev' | 'migrate' | 'serve' | 'work';
+
+interface Run {
+  skip(reason: string): void;
+  brokerDeskUrl: string;
+}
 
 /** One test's database, Redis, processes and connections. `close` ends them all. */
 export class World {
@@ -26,6 +35,9 @@ export class World {
   readonly #folder = temporaryFolder('world');
   readonly #endings: (() => unknown)[] = [() => this.#folder.remove()];
   readonly #witnesses: { describe(): string }[] = [];
+  #kafka: Promise<Kafka> | undefined;
+
+  constructor(private readonly testRun?: Run) {}
 
   async open(postgresUrl: string): Promise<void> {
     const database = await createDatabase(postgresUrl);
@@ -49,6 +61,22 @@ export class World {
     this.#witnesses.push(postgres);
     this.#useDatabase(postgres.url);
     return postgres;
+  }
+
+  /** A topic name of this test's own on the run's shared broker, and a raw client. Skips the test without Kafka. */
+  kafka(): Promise<Kafka> {
+    this.#needKafka();
+    this.#kafka ??= askForBroker(this.testRun?.brokerDeskUrl ?? '').then((addresses) => this.#useBroker(addresses));
+    return this.#kafka;
+  }
+
+  /** Moves `kafka` to a broker that the test may crash, stop and start. Call it first. */
+  async ownKafka(): Promise<Broker> {
+    this.#needKafka();
+    const broker = this.#own(await Broker.start());
+    this.#witnesses.push(broker);
+    this.#kafka = this.#useBroker(broker.addresses);
+    return broker;
   }
 
   async sql<Row extends pg.QueryResultRow>(text: string, params?: unknown[]): Promise<Row[]> {
@@ -126,6 +154,16 @@ export class World {
       );
     }
     if (failures.length > 0) throw new AggregateError(failures, `The clean-up failed: ${failures.join('; ')}`);
+  }
+
+  #needKafka(): void {
+    const lack = lackingKafka();
+    if (lack) this.testRun?.skip(lack);
+  }
+
+  async #useBroker(addresses: Broker['addresses']): Promise<Kafka> {
+    const { Kafka } = await import('./kafka/kafka.js');
+    return this.#own(new Kafka(addresses));
   }
 
   #useDatabase(url: string): void {

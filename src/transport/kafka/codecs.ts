@@ -1,0 +1,56 @@
+import { gunzipSync } from 'node:zlib';
+import { Decompress } from 'fzstd';
+import lz4 from 'lz4js';
+import snappy from 'snappyjs';
+
+export const MAX_INFLATED_BYTES = 64 * 1024 * 1024;
+
+const XERIAL_MAGIC = Buffer.from('\x82SNAPPY\0', 'latin1');
+const XERIAL_HEADER_BYTES = 16;
+
+function checkRoom(bytes: number): void {
+  if (bytes > MAX_INFLATED_BYTES) throw new RangeError('It inflates too far.');
+}
+
+/** Java writes a series of blocks under a header, and librdkafka one bare block. */
+function unsnappy(packed: Buffer): Buffer {
+  if (!packed.subarray(0, XERIAL_MAGIC.length).equals(XERIAL_MAGIC))
+    return snappy.uncompress(packed, MAX_INFLATED_BYTES);
+  const blocks: Buffer[] = [];
+  let room = MAX_INFLATED_BYTES;
+  for (let at = XERIAL_HEADER_BYTES; at < packed.length; ) {
+    const end = at + 4 + packed.readUInt32BE(at);
+    const block = snappy.uncompress(packed.subarray(at + 4, end), room);
+    blocks.push(block);
+    room -= block.length;
+    at = end;
+  }
+  return Buffer.concat(blocks);
+}
+
+function unlz4(packed: Buffer): Buffer {
+  const room = Buffer.alloc(Math.min(lz4.decompressBound(packed), MAX_INFLATED_BYTES));
+  const size = lz4.decompressFrame(packed, room);
+  checkRoom(size);
+  return room.subarray(0, size);
+}
+
+function unzstd(packed: Buffer): Buffer {
+  const blocks: Uint8Array[] = [];
+  let size = 0;
+  new Decompress((block) => {
+    size += block.length;
+    checkRoom(size);
+    blocks.push(block);
+  }).push(packed, true);
+  return Buffer.concat(blocks);
+}
+
+/** By the number in a batch's attributes. Each throws sooner than inflate past the limit. */
+export const CODECS: readonly { name: string; inflate(packed: Buffer): Buffer }[] = [
+  { name: 'uncompressed', inflate: (packed) => packed },
+  { name: 'gzip', inflate: (packed) => gunzipSync(packed, { maxOutputLength: MAX_INFLATED_BYTES }) },
+  { name: 'snappy', inflate: unsnappy },
+  { name: 'lz4', inflate: unlz4 },
+  { name: 'zstd', inflate: unzstd },
+];

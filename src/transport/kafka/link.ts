@@ -1,0 +1,107 @@
+import { chunks } from '../../flow/batcher.js';
+import { within } from '../../flow/deadline.js';
+import type { Logger } from '../../request/log.js';
+import type { Consumer, Receive } from '../transport.js';
+import type { KafkaOptions, KafkaProducer, KafkaRecord } from './client.js';
+import { GroupMember, type Subscription } from './consumer.js';
+import type { Session } from './kafkajs.js';
+import { checkTopicName, ensureTopic, type WantedTopic } from './topics.js';
+
+const SEND_MS = 10_000;
+// Under the 1 MB that a broker takes in one batch by default.
+const REQUEST_BYTES = 900_000;
+const RECORD_OVERHEAD = 32;
+// The least that a broker allows by default, and the default of Kafka's own client.
+const MIN_SESSION_MS = 6000;
+const MAX_SESSION_MS = 45_000;
+
+interface Outlet {
+  session: Promise<Session>;
+  producer: Promise<KafkaProducer>;
+}
+
+/** All use of Kafka: the transport, sources and sinks. It loads and connects nothing until it is used. */
+export class KafkaLink {
+  /** One for each topic, so that a topic that fails holds up no other. */
+  private readonly outlets = new Map<string, Outlet>();
+  private readonly members = new Set<Consumer>();
+  private closed = false;
+
+  constructor(
+    private readonly options: KafkaOptions,
+    private readonly leaseMs: number,
+    private readonly log: Logger,
+  ) {}
+
+  /** Throws a `SetupError` for a missing topic or a refused login. With the broker away, see `problem`. */
+  async consume(subscription: Subscription, receive: Receive): Promise<Consumer> {
+    checkTopicName(subscription.topic);
+    const member = new GroupMember(subscription, receive, {
+      openSession: this.openSession,
+      sessionMs: Math.min(MAX_SESSION_MS, Math.max(MIN_SESSION_MS, this.leaseMs)),
+      partitions: this.options.partitions,
+      log: this.log,
+    });
+    this.members.add(member);
+    await member.start();
+    return member;
+  }
+
+  /** Resolves once all replicas have the records, in order for each key. After a throw, any of them may be there. */
+  async send(topic: string, records: KafkaRecord[], { createTopic = false } = {}): Promise<void> {
+    checkTopicName(topic);
+    const outlet = this.outlets.get(topic) ?? this.openOutlet({ topic, createTopic });
+    try {
+      for (const messages of chunks(records, REQUEST_BYTES, weigh)) {
+        const sent = outlet.producer.then((producer) => producer.send({ topic, messages }));
+        await within(SEND_MS, `Sending to the Kafka topic ${topic}`, sent);
+      }
+    } catch (error) {
+      // The broker's refusal of one record says nothing against the connection, which others may be using.
+      if ((error as { type?: string }).type !== 'MESSAGE_TOO_LARGE') void this.drop(topic, outlet);
+      throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    const outlets = [...this.outlets].map(([topic, outlet]) => this.drop(topic, outlet));
+    await Promise.all([...outlets, ...[...this.members].map((member) => member.close())]);
+  }
+
+  private readonly openSession = async (): Promise<Session> => {
+    const { Session } = await import('./kafkajs.js');
+    if (this.closed) throw new Error('The connection to Kafka is closed.');
+    return new Session(this.options);
+  };
+
+  private openOutlet(wanted: WantedTopic): Outlet {
+    const session = this.openSession();
+    const producer = session.then(async (opened) => {
+      await ensureTopic(opened.admin(), wanted, this.options.partitions);
+      const made = opened.producer();
+      await made.connect();
+      return made;
+    });
+    // Whoever sends next hears of it.
+    producer.catch(() => undefined);
+    const outlet = { session, producer };
+    this.outlets.set(wanted.topic, outlet);
+    return outlet;
+  }
+
+  private async drop(topic: string, outlet: Outlet): Promise<void> {
+    if (this.outlets.get(topic) !== outlet) return;
+    this.outlets.delete(topic);
+    const session = await outlet.session.catch(() => undefined);
+    session?.cut();
+    await session?.end();
+    // A client of the user's own may have been connecting still.
+    void outlet.producer.catch(() => undefined).then(() => session?.end());
+  }
+}
+
+function weigh({ key, value, headers }: KafkaRecord): number {
+  const parts = [key ?? '', value, ...Object.entries(headers ?? {}).flat()];
+  return parts.reduce((sum, part) => sum + Buffer.byteLength(part) + 4, RECORD_OVERHEAD);
+}
