@@ -28,6 +28,11 @@ test('a capture request and two copies of its webhook capture once, on 50 paymen
   expect(await read('/balances')).toEqual({ USD: { provider: 250_000, sales: -250_000, refunds: 0 } });
   expect(await world.count(`payment_events where effect in ('applied', 'known')`)).toBe(50);
   expect(await world.count(`payment_operations where status <> 'succeeded'`)).toBe(0);
+  const emitted = `select type, count(*)::int as events, count(distinct data::json ->> 'paymentId')::int as payments
+    from onceward.events group by 1 order by 1`;
+  expect(await world.sql(emitted)).toEqual(
+    ['payment.authorized', 'payment.captured'].map((type) => ({ type, events: 50, payments: 50 })),
+  );
 });
 
 test('a late decline never undoes a paid order, in any order of events', async ({ world }) => {

@@ -1,4 +1,4 @@
-import { isRejection, reject, type Steps, type Transaction } from 'onceward';
+import { isRejection, reject, type Steps, type Transaction, type TransactionContext } from 'onceward';
 import type { Opening } from './books/open.js';
 import { lockOperation, record } from './books/record.js';
 import type { PaymentKey } from './books/rows.js';
@@ -45,11 +45,16 @@ function awaitOutcome(gateway: Gateway, step: Steps, call: Call, reference: stri
   });
 }
 
-async function settle(tx: Transaction, key: PaymentKey, { operationId }: Call, answer: unknown): Promise<Standing> {
+async function settle(
+  context: TransactionContext,
+  key: PaymentKey,
+  { operationId }: Call,
+  answer: unknown,
+): Promise<Standing> {
   // An operator may have typed the answer. If it is unusable, the operation stays pending and the provider is asked.
   const { data } = report.safeParse(answer);
-  if (data) await record(tx, key, operationId, data);
-  const [found, { status, reference, failureCode }] = await lockOperation(tx, key, operationId);
+  if (data) await record(context, key, operationId, data);
+  const [found, { status, reference, failureCode }] = await lockOperation(context.tx, key, operationId);
   return { status, reference, failureCode, payment: paymentView(found) };
 }
 
@@ -65,11 +70,11 @@ export async function carryOut(
   const { call } = opening;
 
   const answer = await send(gateway, step, call);
-  let standing = await step.transaction('settle', ({ tx }) => settle(tx, key, call, answer));
+  let standing = await step.transaction('settle', (context) => settle(context, key, call, answer));
   if (standing.status === 'pending') {
     const outcome = await awaitOutcome(gateway, step, call, standing.reference);
-    standing = await step.transaction('settle-outcome', async ({ tx }) => {
-      const settled = await settle(tx, key, call, outcome);
+    standing = await step.transaction('settle-outcome', async (context) => {
+      const settled = await settle(context, key, call, outcome);
       if (settled.status === 'pending') throw new Error("The provider's report does not fit the operation.");
       return settled;
     });

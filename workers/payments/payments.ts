@@ -1,4 +1,4 @@
-import { type App, defineApp } from 'onceward';
+import { type App, defineApp, webhookSink } from 'onceward';
 import { payment } from './books/machine.js';
 import type { Gateway } from './gateways/gateway.js';
 import { paymentRoutes } from './routes.js';
@@ -10,6 +10,7 @@ export type PaymentsApp = App<ReturnType<typeof paymentWorkflows>[keyof ReturnTy
 export function paymentsApp(gateway: Gateway, patience?: Patience): PaymentsApp {
   const workflows = paymentWorkflows(gateway, patience);
   const { charge, refund } = workflows;
+  const { EVENTS_URL: url, EVENTS_SECRET: secret = '' } = process.env;
   const terms = { amount: 1999, currency: 'USD' };
   const first = {
     send: charge,
@@ -24,6 +25,7 @@ export function paymentsApp(gateway: Gateway, patience?: Patience): PaymentsApp 
     machines: [payment],
     migrations: new URL('./migrations', import.meta.url),
     drizzle: { casing: 'snake_case' },
+    sinks: url ? [webhookSink({ url, secret })] : [],
     routes: paymentRoutes(gateway),
     examples:
       gateway.name === 'sandbox'

@@ -43,11 +43,12 @@ async function applyToOperation(context: TransactionContext, operationId: string
   const waiting = fits(subject, report) && (await awaiting(tx, subject, report));
   // Before the payment is locked, since a workflow's own steps lock its request first, too.
   if (waiting) await wake(context, waiting, report);
-  return { ...key, effect: await record(tx, key, operationId, report) };
+  return { ...key, effect: await record(context, key, operationId, report) };
 }
 
 /** A refund that was made at the provider. It can overtake the news of the payment itself. */
-async function applyOutsideRefund(tx: Transaction, event: ProviderEvent): Promise<Outcome> {
+async function applyOutsideRefund(context: TransactionContext, event: ProviderEvent): Promise<Outcome> {
+  const { tx } = context;
   const { report, paymentReference, createdAt } = event;
   const unlessEarly = (outcome: Outcome): Outcome => {
     const ageMs = Math.max(Date.now() - createdAt, 0);
@@ -62,7 +63,7 @@ async function applyOutsideRefund(tx: Transaction, event: ProviderEvent): Promis
   const known = await findOperation(tx, and(ofPayment(operations, key), eq(operations.reference, report.reference)));
   if (!known && report.amount > refundable(found)) return unlessEarly({ ...key, effect: 'conflict' });
   const { operationId } = known ?? (await openRefund(tx, { ...key, requestId: null }, report.amount)).call;
-  return { ...key, effect: await record(tx, key, operationId, report) };
+  return { ...key, effect: await record(context, key, operationId, report) };
 }
 
 /** It has no entity, so it never waits behind the charge that it settles. */
@@ -74,7 +75,7 @@ export const applyEvent = defineCommand({
     const { id: eventId, operationId, report } = event;
     const outcome = await (operationId
       ? applyToOperation(context, operationId, report)
-      : applyOutsideRefund(tx, event));
+      : applyOutsideRefund(context, event));
     await tx
       .insert(providerEvents)
       .values({ eventId, report, ...outcome })

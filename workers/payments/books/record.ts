@@ -1,10 +1,11 @@
 import { and, eq, ne } from 'drizzle-orm';
-import type { Transaction } from 'onceward';
+import type { Transaction, TransactionContext } from 'onceward';
 import type { Report } from '../gateways/gateway.js';
 import { type Effect, type Operation, operations, type Payment } from '../schema.js';
 import { post } from './ledger.js';
 import { payment } from './machine.js';
 import { findOperation, lockPayment, ofPayment, type PaymentKey, type Reader, withId } from './rows.js';
+import { operationView, paymentView } from './views.js';
 
 // Answers, look-ups and webhooks all end here. Recording a report twice, or a stale one, changes nothing.
 
@@ -35,8 +36,23 @@ export async function lockOperation(tx: Transaction, key: PaymentKey, id: string
   return [found, operation];
 }
 
-export async function record(tx: Transaction, key: PaymentKey, operationId: string, report: Report): Promise<Effect> {
+/** Books the report, and emits one event if it was news. */
+export async function record(
+  { tx, emit }: TransactionContext,
+  key: PaymentKey,
+  operationId: string,
+  report: Report,
+): Promise<Effect> {
+  const effect = await book(tx, ...(await lockOperation(tx, key, operationId)), report);
+  if (effect !== 'applied') return effect;
   const [found, operation] = await lockOperation(tx, key, operationId);
+  const news = report.status === 'failed' ? `${operation.kind}_failed` : report.status;
+  // Webhooks and refunds stand in no line, so the version is what puts a payment's events in order.
+  emit(`payment.${news}`, { ...paymentView(found), version: found.version, operation: operationView(operation) });
+  return effect;
+}
+
+async function book(tx: Transaction, found: Payment, operation: Operation, report: Report): Promise<Effect> {
   if (!fits(operation, report)) return 'mismatch';
   if (report.status === 'pending') {
     if (operation.status === 'pending') await mark(tx, operation, 'pending', report);
