@@ -31,6 +31,10 @@ export class Meter {
     private readonly commands: ReadonlyMap<string, unknown>,
   ) {
     this.registry.setDefaultLabels({ app });
+    // Prometheus sees no increase in a series that first appears at 1.
+    for (const seen_by of ['owner', 'successor']) this.losses.inc({ seen_by }, 0);
+    for (const store of ['redis', 'postgres']) this.contentions.inc({ store }, 0);
+    for (const caught of ['cache', 'record', 'admit']) this.duplicates.inc({ caught }, 0);
   }
 
   accepted(count: number): void {

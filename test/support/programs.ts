@@ -12,6 +12,8 @@ const PACKAGES = {
   postgres: { programs: ['postgres', 'initdb'], debian: 'postgresql', conda: 'postgresql' },
   redis: { programs: ['redis-server'], debian: 'redis-server', conda: 'redis-server' },
   php: { programs: ['php'], debian: 'php-cli', conda: 'php' },
+  // conda-forge's build has no promtool.
+  prometheus: { programs: ['promtool'], debian: 'prometheus', conda: '' },
 };
 
 export type Package = keyof typeof PACKAGES;
@@ -47,8 +49,8 @@ function folderOf(name: Package): string | undefined {
 /** What to tell someone who lacks the package, or `undefined` if it is there. */
 export function lacking(name: Package): string | undefined {
   if (folderOf(name)) return undefined;
-  const { programs, debian } = PACKAGES[name];
-  return `${programs[0]} is missing. Run "sudo apt-get install ${debian}", or put micromamba or conda on the PATH.`;
+  const { programs, debian, conda } = PACKAGES[name];
+  return `${programs[0]} is missing. Run "sudo apt-get install ${debian}"${conda && ', or put micromamba or conda on the PATH'}.`;
 }
 
 export function programPath(name: Package, program: string): string {
@@ -63,7 +65,7 @@ export function installMissing(names: Package[]): void {
     .flatMap((program) => pathFolders().map((folder) => join(folder, program)))
     .find(existsSync);
   if (!installer) return;
-  for (const name of names.filter(lacking)) {
+  for (const name of names.filter((each) => PACKAGES[each].conda && lacking(each))) {
     const prefix = condaPrefix(name);
     console.error(`Installing ${PACKAGES[name].conda} from conda-forge into ${prefix}`);
     const args = ['create', '-qy', '-p', prefix, '--override-channels', '-c', 'conda-forge', PACKAGES[name].conda];

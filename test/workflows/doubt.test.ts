@@ -1,4 +1,5 @@
-import { type CallOptions, notSent, reject, type SendContext } from 'onceward';
+import { type CallOptions, defineApp, defineCommand, notSent, reject, type SendContext } from 'onceward';
+import { z } from 'zod';
 import { expect, test, type World } from '../support/index.js';
 import { book, openFlow } from './flows.js';
 
@@ -114,4 +115,14 @@ test('a deploy that renames or skips a recorded call parks the request', async (
     if (requestId === 'paid') await once.admin.abandon(requestId).then(() => run(requestId));
   }
   expect([sent, await effects()]).toEqual([['paid', 'doubtful'], []]);
+});
+
+test('a deploy that makes the workflow a plain command does not run it over its steps', async ({ world }) => {
+  const { once, run } = await openCharge(world, ['lost']);
+  await run();
+  await once.close();
+  const plain = defineCommand({ name: 'flow', input: z.unknown(), handle: () => 'ran' });
+  const next = await world.connect(defineApp({ name: 'bank', commands: [plain] }));
+  await next.admin.redrive('r');
+  expect(await next.execute(plain, null, { requestId: 'r' })).toMatchObject(IN_DOUBT);
 });
