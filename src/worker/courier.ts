@@ -81,7 +81,7 @@ export class Courier {
   /** Returns how many were delivered. */
   private async deliver(events: DueEvent[], stopping: AbortSignal): Promise<number> {
     const { batch, parallel } = this.outlet;
-    const strands = parallel === 1 ? [events].values() : groupBy(events, ({ line }) => line).values();
+    const strands = parallel === 1 ? failedApart(events).values() : groupBy(events, ({ line }) => line).values();
     const endsAt = performance.now() + ROUND_MS;
     const delivered: string[] = [];
     const work = async (): Promise<void> => {
@@ -118,6 +118,14 @@ export class Courier {
       return false;
     }
   }
+}
+
+/** A batch fails whole, so an event that has failed goes alone, and last. Else one that a sink refuses would stop all. */
+function failedApart(events: DueEvent[]): DueEvent[][] {
+  const heads = [...groupBy(events, ({ line }) => line).values()].map(([head]) => head as DueEvent);
+  const failed = heads.filter(({ attempts }) => attempts > 0).sort((a, b) => a.attempts - b.attempts);
+  const held = new Set(failed.map(({ line }) => line));
+  return [events.filter(({ line }) => !held.has(line)), ...failed.map((head) => [head])];
 }
 
 function toOutgoing({ id, type, createdAt, scope, requestId, entity, data }: DueEvent): OutgoingEvent {
