@@ -2,18 +2,14 @@ import type { Sink } from '../app/sinks.js';
 import type { Source } from '../app/sources.js';
 import { SetupError } from '../request/errors.js';
 import type { BullmqOptions } from './bullmq.js';
+import type { KafkaLink } from './kafka/link.js';
 import type { Consumer, Outlet, Receive } from './transport.js';
-
-interface Kafka {
-  consume(from: { topic: string; groupId: string; createTopic: boolean }, receive: Receive): Promise<Consumer>;
-  send(topic: string, records: { key: string; value: string; headers: Record<string, string> }[]): Promise<void>;
-}
 
 /** The queues, topics and URLs that an app reads and writes besides its own queue. Each loads only when used. */
 export class Endpoints {
   constructor(
     private readonly bullmq: BullmqOptions | undefined,
-    private readonly kafka: Kafka | undefined,
+    private readonly kafka: KafkaLink | undefined,
   ) {}
 
   async consume(source: Source, receive: Receive): Promise<Consumer> {
@@ -47,7 +43,7 @@ export class Endpoints {
     };
   }
 
-  private needKafka(what: string): Kafka {
+  private needKafka(what: string): KafkaLink {
     if (this.kafka) return this.kafka;
     throw new SetupError(`${what} needs Kafka. Set KAFKA_BROKERS.`);
   }
