@@ -52,13 +52,10 @@ export class KafkaLink {
     checkTopicName(topic);
     const outlet = this.outlets.get(topic) ?? this.openOutlet({ topic, createTopic });
     try {
-      for (const messages of chunks(records, REQUEST_BYTES, weigh)) {
-        const sent = outlet.producer.then((producer) => producer.send({ topic, messages }));
-        await within(SEND_MS, `Sending to the Kafka topic ${topic}`, sent);
-      }
+      for (const messages of chunks(records, REQUEST_BYTES, weigh)) await sendFitting(outlet, topic, messages);
     } catch (error) {
       // The broker's refusal of one record says nothing against the connection, which others may be using.
-      if ((error as { type?: string }).type !== 'MESSAGE_TOO_LARGE') void this.drop(topic, outlet);
+      if (!isTooLarge(error)) void this.drop(topic, outlet);
       throw error;
     }
   }
@@ -99,6 +96,21 @@ export class KafkaLink {
     // A client of the user's own may have been connecting still.
     void outlet.producer.catch(() => undefined).then(() => session?.end());
   }
+}
+
+/** A topic's size limit applies to a whole batch, and may be below the default. */
+async function sendFitting(outlet: Outlet, topic: string, messages: KafkaRecord[]): Promise<void> {
+  try {
+    const sent = outlet.producer.then((producer) => producer.send({ topic, messages }));
+    await within(SEND_MS, `Sending to the Kafka topic ${topic}`, sent);
+  } catch (error) {
+    if (!isTooLarge(error) || messages.length === 1) throw error;
+    for (const half of chunks(messages, Math.ceil(messages.length / 2))) await sendFitting(outlet, topic, half);
+  }
+}
+
+function isTooLarge(error: unknown): boolean {
+  return (error as { type?: string }).type === 'MESSAGE_TOO_LARGE';
 }
 
 function weigh({ key, value, headers }: KafkaRecord): number {
