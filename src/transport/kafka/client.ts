@@ -71,4 +71,6 @@ export interface BatchPayload {
   batch: { topic: string; partition: number; messages: FetchedRecord[] };
   resolveOffset(offset: string): void;
   heartbeat(): Promise<void>;
+  /** Stops fetching this partition, and returns what resumes it. Without it, a slow partition may hold up others. */
+  pause?(): () => void;
 }
