@@ -120,7 +120,8 @@ class Connection {
   readonly serve = (options: ServeOptions = {}): Promise<Server> =>
     this.startServer(async () => {
       const { host = settings.host(), port = settings.port(), apiKeys = settings.apiKeys() } = options;
-      const chosen = { host, port, apiKeys, drainMs: settings.drainMs(), logger: this.adapters.log };
+      const maxInFlight = checkWhole('maxInFlight', options.maxInFlight ?? settings.maxInFlight());
+      const chosen = { host, port, apiKeys, maxInFlight, drainMs: settings.drainMs(), logger: this.adapters.log };
       return (await import('./http/api.js')).serveApi(this.app, this as unknown as Once, chosen);
     });
 

@@ -88,6 +88,7 @@ export const settings = {
   drainMs: (): number => whole('ONCEWARD_DRAIN_MS', 0) ?? 10_000,
   logLevel: (): string => oneOf('LOG_LEVEL', ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent']) ?? 'info',
   logFormat: (): string | undefined => oneOf('LOG_FORMAT', ['json', 'text']),
+  maxInFlight: (): number => whole('ONCEWARD_MAX_IN_FLIGHT', 1) ?? 2048,
   host: (): string => text('HOST') ?? '127.0.0.1',
   port: (): number => whole('PORT', 0, 65_535) ?? 3000,
   adminPort: (): number | undefined => whole('ONCEWARD_ADMIN_PORT', 0, 65_535),

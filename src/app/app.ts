@@ -39,6 +39,8 @@ export interface AppOptions<Exposed extends Command> {
   drizzle?: { schema?: Record<string, unknown>; casing?: 'snake_case' | 'camelCase' };
   limits?: Partial<Limits>;
   retention?: Partial<Retention>;
+  /** With about this many requests ready and not yet run, new submits get `UNAVAILABLE`. Default: no limit. */
+  maxBacklog?: number;
   /** How long Redis keeps a final record that was asked for. Default 60,000; 0 turns the cache off. */
   cacheMs?: number;
   /** Queues and topics of your own, which every worker reads too. */
@@ -62,6 +64,7 @@ export interface App<Exposed extends Command = Command>
   readonly requireScope: boolean;
   readonly limits: Limits;
   readonly retention: Retention;
+  readonly maxBacklog: number | undefined;
   readonly cacheMs: number;
 }
 
@@ -103,6 +106,7 @@ export function defineApp<Exposed extends Command = never>(options: AppOptions<E
       resultMs: checkWhole('retention.resultMs', retention?.resultMs ?? 7 * DAY_MS, 1, CENTURY_MS),
       tombstoneMs: checkWhole('retention.tombstoneMs', retention?.tombstoneMs ?? 90 * DAY_MS, 0, CENTURY_MS),
     },
+    maxBacklog: options.maxBacklog === undefined ? undefined : checkWhole('maxBacklog', options.maxBacklog),
     cacheMs: checkWhole('cacheMs', options.cacheMs ?? 60_000, 0),
   };
   return brand(app, 'app');

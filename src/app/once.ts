@@ -56,6 +56,8 @@ export interface ServeOptions {
   host?: string;
   /** Default: `PORT`, or 3000. With 0, any free port. */
   port?: number;
+  /** Past this many requests in their handlers, answer 503. Default: `ONCEWARD_MAX_IN_FLIGHT`, or 2,048. */
+  maxInFlight?: number;
   /** Default: `ONCEWARD_API_KEYS`. */
   apiKeys?: readonly { scope: string; key: string }[];
 }

@@ -22,6 +22,7 @@ Settings, from the environment:
   ONCEWARD_API_KEYS    scope:key,scope:key (default: none, so loopback only)
   ONCEWARD_ADMIN_PORT  /healthz and /readyz (default: off; PORT + 1 in dev)
   ONCEWARD_LEASE_MS    how soon a crashed worker's work moves (default: 15000)
+  ONCEWARD_MAX_IN_FLIGHT  the API answers 503 past this many requests (default: 2048)
   ONCEWARD_DRAIN_MS    how long SIGTERM waits for running work (default: 10000)
   LOG_FORMAT           json or text (default: json; text in dev)
   LOG_LEVEL            debug, info, warn, error or silent (default: info)`;

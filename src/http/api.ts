@@ -10,6 +10,7 @@ import { createHttp, listen } from './listener.js';
 import { isLoopback } from './loopback.js';
 import { describeApi } from './openapi.js';
 import { requestRoutes } from './requests.js';
+import { shedOverload } from './shedding.js';
 import { Waits } from './waits.js';
 
 export interface ApiOptions {
@@ -17,6 +18,7 @@ export interface ApiOptions {
   port: number;
   apiKeys: readonly ApiKey[];
   drainMs: number;
+  maxInFlight: number;
   logger: Logger;
 }
 
@@ -34,12 +36,15 @@ export async function serveApi(app: App, once: Once, options: ApiOptions): Promi
     logger.warn({}, 'the app requires a scope, and callers have none until ONCEWARD_API_KEYS is set');
   }
 
-  const http = createHttp(logger, bodyLimitFor(app.limits.inputBytes));
+  const bodyLimit = bodyLimitFor(app.limits.inputBytes);
+  const http = createHttp(logger, bodyLimit);
   const waits = new Waits();
   identifyCallers(http, app, apiKeys);
   readBodies(http);
-  requestRoutes(http, app, once, waits);
+  // Added first, so that probes are never shed.
   healthRoutes(http, () => once.health(), 'public');
+  shedOverload(http, options.maxInFlight, bodyLimit);
+  requestRoutes(http, app, once, waits);
   const description = describeApi(app, { secured: !keyless });
   // It takes no key. Where there are none, it is still kept from other sites' pages.
   http.get('/openapi.json', { config: { auth: keyless } }, async () => description);

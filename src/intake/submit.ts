@@ -8,6 +8,7 @@ import { invalidInput, OncewardError } from '../request/errors.js';
 import { checkRequestId, checkScope, type Identity, isName } from '../request/identity.js';
 import type { Receipt } from '../request/record.js';
 import { traced } from '../telemetry/tracing.js';
+import { BacklogLimit } from './backlog.js';
 import { checkWait, follow, isUnderway, type Lookup, type Pace, type Sighting, toRecord } from './lookup.js';
 import { type Recorded, type Register, recordOrFind, registerIn } from './record.js';
 import { type Submission, toNewRequest, toSubmission } from './submission.js';
@@ -21,6 +22,9 @@ export interface Route {
   /** Called while the caller waits for a request that is under way. */
   pace?: Pace<Sighting>;
 }
+
+/** Throws the refusal, if there is one. */
+type Gate = { check(submission: Submission): Promise<void> } | undefined;
 
 export function submissionFor(
   app: App,
@@ -39,21 +43,21 @@ export function submissionFor(
   });
 }
 
-/** Records a command and sends it on its route, or finds its first copy. With no `tokens`, none is asked for. */
+/** Records a command and sends it on its route, or finds its first copy. Only a new id has to pass the `gates`. */
 export async function accept(
   app: App,
   register: Register,
   submission: Submission,
   route: Route,
-  tokens?: Tokens,
+  gates: Gate[] = [],
 ): Promise<Recorded> {
   let request: NewRequest | undefined;
   const recorded = await recordOrFind(register, submission, async () => {
     if (!app.commands.has(submission.command)) {
       throw new OncewardError('UNKNOWN_COMMAND', `App ${app.name} has no command named ${submission.command}.`);
     }
-    await tokens?.check(submission);
     request = await toNewRequest(app, submission, route.dueInMs);
+    for (const gate of gates) await gate?.check(submission);
     return request;
   });
   if (request && !recorded.known) route.publish(request);
@@ -64,13 +68,17 @@ export async function accept(
 const BY_SWEEPER: Route = { dueInMs: 0, publish: () => undefined };
 
 export class Submitter {
+  private readonly backlog: BacklogLimit | undefined;
+
   constructor(
     private readonly app: App,
     private readonly register: Register,
     private readonly lookup: Lookup,
     private readonly waiters: Waiters,
     private readonly tokens: Tokens,
-  ) {}
+  ) {
+    this.backlog = app.maxBacklog === undefined ? undefined : new BacklogLimit(register.on, app.name, app.maxBacklog);
+  }
 
   /** Checks all that needs no I/O, so that bad input is refused even while Postgres is away. */
   check(command: Command | string, input: unknown, options: SubmitOptions): Submission {
@@ -105,7 +113,7 @@ export class Submitter {
         registerIn(connectionOf(tx), app, this.register.meter),
         submission,
         BY_SWEEPER,
-        tokens,
+        [tokens],
       );
       return receipt(recorded.known ?? justQueued(submission, recorded.createdAt), recorded);
     }
@@ -114,7 +122,7 @@ export class Submitter {
 
     const watch = waitMs > 0 ? this.waiters.watch(submission, options.signal) : undefined;
     try {
-      const recorded = await accept(app, this.register, submission, route, tokens);
+      const recorded = await accept(app, this.register, submission, route, [tokens, this.backlog]);
       if (tokens && !recorded.known) await tokens.spend(submission);
       let seen: Sighting = recorded.known ?? justQueued(submission, recorded.createdAt);
       if (watch) {

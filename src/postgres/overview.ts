@@ -40,6 +40,11 @@ export async function sampleBacklog(on: Queryable, app: string): Promise<void> {
   );
 }
 
+export async function countBacklog(on: Queryable, app: string, upTo: number): Promise<number> {
+  const text = `select count(*)::int from (select from onceward.pending where app = $1 and ${IN_BACKLOG} limit $2) counted`;
+  return (await select<{ count: number }>(on, text, [app, upTo]))[0]?.count ?? 0;
+}
+
 export async function addCounts(on: Queryable, app: string, counts: Map<string, number>): Promise<void> {
   await select(
     on,

@@ -174,7 +174,10 @@ export class World {
   }
 
   #childOptions(env: Env): ChildOptions {
-    return { cwd: this.folder, env: { DATABASE_URL: this.databaseUrl, REDIS_URL: this.redisUrl, PORT: '0', ...env } };
+    return {
+      cwd: this.folder,
+      env: { DATABASE_URL: this.databaseUrl, REDIS_URL: this.redisUrl, PORT: '0', LOG_FORMAT: 'json', ...env },
+    };
   }
 
   #own<Owned extends { close(): Promise<void> }>(owned: Owned): Owned {

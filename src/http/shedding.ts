@@ -1,0 +1,41 @@
+import type { FastifyInstance, FastifyRequest } from 'fastify';
+import { sendProblem } from './problem.js';
+
+// A request counts once for every started 32 KiB of its body, so the default bound holds 64 MiB at most.
+const UNIT_BYTES = 32 * 1024;
+// Callers who asked to wait are many and cheap, and must not crowd out those who did not.
+const WAITERS_FOR_EACH = 8;
+
+/**
+ * Answers 503 at once while too many requests are in their handlers, as when Postgres stalls. A request counts
+ * until its handler ends, since its work goes on after a client has hung up.
+ */
+export function shedOverload(http: FastifyInstance, maxInFlight: number, bodyLimit: number): void {
+  const busy = { units: 0, limit: maxInFlight };
+  const waiting = { units: 0, limit: maxInFlight * WAITERS_FOR_EACH };
+  const poolOf = ({ headers }: FastifyRequest): typeof busy => (headers.prefer ? waiting : busy);
+  const unitsOf = ({ headers }: FastifyRequest): number =>
+    Math.ceil(Number(headers['content-length'] ?? (headers['transfer-encoding'] ? bodyLimit / 8 : 0)) / UNIT_BYTES) ||
+    1;
+
+  http.addHook('onRoute', (route) => {
+    const { handler } = route;
+    route.handler = function (request, reply) {
+      const pool = poolOf(request);
+      if (pool.units >= pool.limit) {
+        return sendProblem(reply, {
+          code: 'UNAVAILABLE',
+          detail: 'The server is overloaded. Send the same again shortly.',
+        });
+      }
+      const answer = handler.call(this, request, reply);
+      if (!(answer instanceof Promise)) return answer;
+      // A waiter's large body counts in full against its larger pool.
+      const units = pool === busy ? unitsOf(request) : (unitsOf(request) - 1) * WAITERS_FOR_EACH + 1;
+      pool.units += units;
+      return answer.finally(() => {
+        pool.units -= units;
+      });
+    };
+  });
+}
