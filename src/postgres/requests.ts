@@ -54,6 +54,7 @@ export interface KnownRequest extends Identity {
 }
 
 // Requests are numbered in arrival order, but their keys go in sorted, so that two batches cannot deadlock.
+// If a rival took one of the keys meanwhile, its number may be later, so the rest take new places behind it.
 const INSERT = `
   with incoming as materialized (
     select nextval('onceward.arrival') as seq, *
@@ -70,12 +71,14 @@ const INSERT = `
     insert into onceward.pending
       (seq, line, place, ready_at, due_at, status, if_lost, fence, entity_known,
         app, scope, request_id, command, entity, input, delayed, trace)
-    select seq, line, case when delayed then null else seq end,
+    select seq, line,
+      case when delayed then null when (select count(*) from keyed) = (select count(*) from incoming) then seq
+        else nextval('onceward.arrival') end,
       case when delayed then run when lost is null then now() else ${inMs('due')} end,
       case when delayed then run when lost is null then ${inMs('due')} end,
       case when lost is null then 'queued' else 'running' end, lost, coalesce(fence, $3), known,
       $1, scope, id, command, entity, input, delayed, trace
-    from fresh
+    from fresh order by seq
   )
   select ${asMs('now()')} as "createdAt", coalesce(json_object_agg(index, seq::text), '{}') as seqs from fresh`;
 
