@@ -1,10 +1,13 @@
 # The orders app on Postgres and Redis, with an API and two workers: docker compose up --build
 # The default password and key are for one's own machine, which is why every port is on loopback.
+# On Kafka: ONCEWARD_TRANSPORT=kafka docker compose --profile kafka up --build
 name: onceward
 
 x-environment: &environment
   DATABASE_URL: postgres://onceward:${POSTGRES_PASSWORD:-onceward}@postgres:5432/onceward
   REDIS_URL: redis://redis:6379
+  KAFKA_BROKERS: kafka:19092
+  ONCEWARD_TRANSPORT: ${ONCEWARD_TRANSPORT:-bullmq}
 
 x-service: &service
   build: .
@@ -51,6 +54,27 @@ services:
       interval: 2s
       retries: 30
 
+  kafka:
+    image: apache/kafka:4.1.1
+    profiles: [kafka]
+    restart: unless-stopped
+    environment:
+      KAFKA_NODE_ID: 1
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      KAFKA_LISTENERS: INSIDE://:19092,OUTSIDE://:9092,CONTROLLER://localhost:9093
+      KAFKA_ADVERTISED_LISTENERS: INSIDE://kafka:19092,OUTSIDE://127.0.0.1:${KAFKA_PORT:-9092}
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: INSIDE:PLAINTEXT,OUTSIDE:PLAINTEXT,CONTROLLER:PLAINTEXT
+      KAFKA_INTER_BROKER_LISTENER_NAME: INSIDE
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+      KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: 0
+    ports: ["127.0.0.1:${KAFKA_PORT:-9092}:9092"]
+    volumes: ["kafka:/var/lib/kafka/data"]
+
   migrate:
     build: .
     command: [migrate, workers/orders/app.ts]
@@ -79,5 +103,6 @@ services:
       replicas: 2
 
 volumes:
+  kafka:
   postgres:
   redis:
