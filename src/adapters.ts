@@ -45,6 +45,11 @@ export interface ConnectOptions {
 
 export type OpenAdapters = Adapters & { close(): Promise<void> };
 
+/** Postgres and nothing else, whatever the environment says. */
+export function bareAdapters(postgres: Postgres, log: Logger): Adapters {
+  return { postgres, log, endpoints: new Endpoints(undefined, undefined) };
+}
+
 export async function openAdapters(app: App, options: ConnectOptions): Promise<OpenAdapters> {
   const log = options.logger ?? pino({ level: 'warn' }, process.stderr);
   const leaseMs = checkWhole('leaseMs', options.leaseMs ?? settings.leaseMs(), MIN_LEASE_MS);

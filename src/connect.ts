@@ -44,10 +44,11 @@ export async function connect(app: App, options: ConnectOptions = {}): Promise<O
   return new Connection(app, await openAdapters(app, options)) as unknown as Once;
 }
 
-class Connection {
+/** What `connect` returns. The testing kit makes its own, on adapters that it can crash. */
+export class Connection {
   readonly db: Database;
   readonly admin: Admin;
-  private readonly pipeline: Pipeline;
+  readonly pipeline: Pipeline;
   private readonly upkeep: Upkeep;
   private installation: string | undefined;
   private checking: Promise<string> | undefined;

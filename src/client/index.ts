@@ -1,0 +1,55 @@
+import type { RequestRecord } from '../request/record.js';
+import { errorOf, recordOf } from './answers.js';
+import { ClientError } from './error.js';
+import { Exchange } from './exchange.js';
+import { Follower, waitEnd } from './following.js';
+import { createIntent } from './intent.js';
+import type { AppShape, Client, ClientOptions, WaitOptions } from './types.js';
+
+export type { Receipt, RequestRecord, Status } from '../request/record.js';
+export { ClientError, type ClientErrorCode } from './error.js';
+export type * from './types.js';
+
+/** A client for an app's HTTP API. Give it `typeof app`, from an `import type`. */
+export function createClient<App extends AppShape = AppShape>(options: ClientOptions = {}): Client<App> {
+  const exchange = new Exchange(options);
+
+  async function lookup(...given: unknown[]): Promise<RequestRecord | undefined> {
+    const command = typeof given[1] === 'string' ? given.shift() : undefined;
+    const [requestId, options = {}] = given as [string, WaitOptions?];
+    const follower = new Follower(exchange, { requestId }, options);
+    const waitUntil = waitEnd(options);
+    const first = await follower.look(waitUntil).catch((error: unknown) => {
+      if (error instanceof ClientError && error.code === 'REQUEST_NOT_FOUND') return undefined;
+      throw error;
+    });
+    if (!first || (command !== undefined && first.command !== command)) return undefined;
+    return follower.wait(first, waitUntil);
+  }
+
+  const client: Client = {
+    intent: (command, input, options = {}) => createIntent(exchange, command, input, options),
+    submit: async (command, input, options = {}) => createIntent(exchange, command, input, options).submit(options),
+    lookup,
+    async *follow(requestId, options = {}) {
+      const follower = new Follower(exchange, { requestId }, options);
+      yield* follower.changes(await follower.look(0));
+    },
+    async cancel(requestId, { signal, timeoutMs } = {}) {
+      const subject = { requestId };
+      if (typeof requestId !== 'string' || /^\.{0,2}$/.test(requestId) || !requestId.isWellFormed()) {
+        throw new ClientError('IDEMPOTENCY_KEY_INVALID', 'A path cannot carry this requestId.', subject);
+      }
+      const path = `v1/requests/${encodeURIComponent(requestId)}/cancel`;
+      return recordOf(await exchange.ask({ method: 'POST', path, signal, timeoutMs }, subject), subject);
+    },
+    async issueToken({ signal, timeoutMs } = {}) {
+      const answer = await exchange.ask({ method: 'POST', path: 'v1/tokens', signal, timeoutMs }, {});
+      const { token, expires_in: expiresIn } = answer.body;
+      if (typeof token !== 'string' || typeof expiresIn !== 'number') throw errorOf(answer, {});
+      return { token, expiresIn };
+    },
+  };
+  // `App` only adds types to the same methods.
+  return client as Client<App>;
+}

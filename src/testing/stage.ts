@@ -1,0 +1,121 @@
+import { bareAdapters } from '../adapters.js';
+import { type App, isApp } from '../app/app.js';
+import { checkWhole } from '../app/definition.js';
+import { Connection } from '../connect.js';
+import { pause, TimeoutError } from '../flow/deadline.js';
+import type { Driver } from '../postgres/driver.js';
+import { Postgres } from '../postgres/postgres.js';
+import { select } from '../postgres/select.js';
+import type { TokenStore } from '../redis/tokens.js';
+import { SetupError } from '../request/errors.js';
+import type { Logger } from '../request/log.js';
+import { readHeads, skipTime } from './time.js';
+
+const POLL_MS = 5;
+const MAX_LOG_LINES = 10_000;
+
+export interface SettleOptions {
+  /** Skip no more time than this in all. What is due later stays queued. Default: any. */
+  horizonMs?: number | undefined;
+  /** Skip time no more often than this, since a request may defer without end. Default 100. */
+  maxSkips?: number | undefined;
+  /** Fail after this much real time. Default 30,000. */
+  timeoutMs?: number | undefined;
+}
+
+export interface LogLine {
+  level: 'debug' | 'info' | 'warn' | 'error';
+  msg: string;
+  [field: string]: unknown;
+}
+
+const EMPTY = `
+  do $$ declare name text; begin
+    for name in select nspname from pg_namespace where nspname !~ '^(pg_|information_schema$)' loop
+      execute format('drop schema %I cascade', name);
+    end loop;
+    create schema public;
+  end $$`;
+
+/** One app on an emptied database, and the processes, each a connection, that run it. It reads no setting. */
+export class Stage {
+  readonly app: App;
+  readonly postgres: Postgres;
+  readonly logs: LogLine[] = [];
+  readonly processes: Connection[] = [];
+  private readonly tokens = new Set<string>();
+  private closed = false;
+
+  constructor(
+    app: App,
+    readonly driver: Driver,
+    leaseMs: number,
+  ) {
+    if (!isApp(app)) throw new SetupError('open takes the result of defineApp.');
+    // Sources and sinks would reach real servers. Events are stored all the same.
+    this.app = { ...app, sources: [], sinks: [] };
+    this.postgres = new Postgres(driver, leaseMs);
+  }
+
+  /** Far quicker than a new PGlite, and unlike truncating, it brings back the rows that migrations insert. */
+  async empty(): Promise<void> {
+    await select(this.postgres, 'discard all');
+    await select(this.postgres, EMPTY);
+  }
+
+  connect(driver: Driver = this.driver): Connection {
+    const { tokens, logs } = this;
+    const at = (level: LogLine['level']) => (fields: object, msg: string) => {
+      if (logs.push({ level, msg, ...fields }) > MAX_LOG_LINES) logs.shift();
+    };
+    const log: Logger = { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
+    // Tokens outlive a process, as they do in Redis.
+    const tokenStore: TokenStore = {
+      add: async (key) => tokens.add(key) && true,
+      has: async (key) => tokens.has(key),
+      delete: async (key) => tokens.delete(key),
+    };
+    const adapters = bareAdapters(new Postgres(driver, this.postgres.leaseMs), log);
+    const connection = new Connection(this.app, { ...adapters, tokenStore, close: async () => undefined });
+    this.processes.push(connection);
+    return connection;
+  }
+
+  /** Throws instead of waiting for the very transaction that the call was made in. */
+  checkUsable(): void {
+    if (this.closed) throw new SetupError('This test app is closed. A kit runs only the app that it opened last.');
+    for (const { pipeline } of this.processes) pipeline.access.refuseReentry();
+  }
+
+  /** Lets `worker` work until nothing is left to do, skipping every pause. Says how much time it skipped. */
+  async settle(worker: Connection, options: SettleOptions, stop?: AbortSignal): Promise<number> {
+    const { horizonMs = Number.POSITIVE_INFINITY } = options;
+    if (!(horizonMs >= 0)) throw new SetupError('horizonMs must be 0 or more.');
+    const timeoutMs = checkWhole('timeoutMs', options.timeoutMs ?? 30_000);
+    let skipsLeft = checkWhole('maxSkips', options.maxSkips ?? 100, 0);
+    let skippedMs = 0;
+    const deadline = performance.now() + timeoutMs;
+    for (;;) {
+      this.checkUsable();
+      const heads = await readHeads(this.postgres);
+      if (heads.length === 0 || stop?.aborted) return skippedMs;
+      const busy = heads.filter(({ running, readyInMs }) => running || readyInMs <= 0);
+      if (busy.length === 0) {
+        const nextMs = heads.reduce((least, { readyInMs }) => Math.min(least, readyInMs), Number.POSITIVE_INFINITY) + 1;
+        if (skipsLeft-- === 0 || skippedMs + nextMs > horizonMs) return skippedMs;
+        await skipTime(this.postgres, nextMs);
+        skippedMs += nextMs;
+      } else if (performance.now() > deadline) {
+        const names = [...new Set(busy.map(({ command }) => command))].join(', ');
+        throw new TimeoutError(`Requests of ${names} were still under way after ${timeoutMs} ms.`);
+      }
+      if (busy.length === 0 || busy.some(({ due }) => due)) worker.pipeline.settler.onDue?.(0);
+      await pause(POLL_MS);
+    }
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    await Promise.all(this.processes.map((connection) => connection.close()));
+  }
+}

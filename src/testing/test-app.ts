@@ -1,0 +1,68 @@
+import { randomUUID } from 'node:crypto';
+import type { Command, InputOf, ResultOf } from '../app/definition.js';
+import type { Once } from '../app/once.js';
+import type { Connection } from '../connect.js';
+import { SetupError } from '../request/errors.js';
+import type { RequestRecord } from '../request/record.js';
+import type { LogLine, SettleOptions, Stage } from './stage.js';
+import { skipTime } from './time.js';
+
+export interface SendOptions extends SettleOptions {
+  /** Default: a new id, or a token if the command requires one. */
+  requestId?: string | undefined;
+  scope?: string | undefined;
+}
+
+export type Send = <Of extends Command>(
+  command: Of,
+  input: InputOf<Of>,
+  options?: SendOptions,
+) => Promise<RequestRecord<ResultOf<Of>>>;
+
+/** An app on an empty, migrated database, with a worker. */
+export interface TestApp {
+  readonly once: Once;
+  /** What Onceward has logged, with the errors of failed attempts. */
+  readonly logs: readonly LogLine[];
+  /** The rows of the last statement. */
+  sql<Row = Record<string, unknown>>(text: string, values?: unknown[]): Promise<Row[]>;
+  /** Submits, settles, and gives the record. */
+  readonly run: Send;
+  /** Works until every request is final or parked, skipping backoff, deferrals and delays. */
+  settle(options?: SettleOptions): Promise<void>;
+  /** Lets this much time pass for Onceward, and runs what comes due in it. */
+  advance(ms: number): Promise<void>;
+}
+
+export async function identityFor(
+  connection: Connection,
+  command: Command,
+  { requestId, scope = '' }: SendOptions,
+): Promise<{ requestId: string; scope: string }> {
+  requestId ??= command?.requireToken ? (await connection.issueToken({ scope })).token : randomUUID();
+  return { requestId, scope };
+}
+
+export function testAppOn(stage: Stage, connection: Connection): TestApp {
+  const run = async (command: Command, input: unknown, options: SendOptions = {}): Promise<RequestRecord> => {
+    const identity = await identityFor(connection, command, options);
+    await connection.submit(command, input, identity);
+    await stage.settle(connection, options);
+    return (await connection.lookup(identity.requestId, identity)) as RequestRecord;
+  };
+  return {
+    once: connection as unknown as Once,
+    logs: stage.logs,
+    run: run as Send,
+    async sql(text, values) {
+      stage.checkUsable();
+      return (await stage.postgres.query({ text, values })).rows;
+    },
+    settle: async (options = {}) => void (await stage.settle(connection, options)),
+    async advance(ms) {
+      if (!(ms >= 0 && ms <= 1e13)) throw new SetupError('advance takes milliseconds, from 0 to 1e13.');
+      await skipTime(stage.postgres, ms - (await stage.settle(connection, { horizonMs: ms })));
+      await stage.settle(connection, { horizonMs: 0 });
+    },
+  };
+}

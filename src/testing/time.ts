@@ -1,0 +1,45 @@
+import type { Queryable } from '../postgres/driver.js';
+import { asMs, select } from '../postgres/select.js';
+
+// The database's clock cannot be set, so time passes by making everything that Onceward has noted older.
+
+export interface Head {
+  command: string;
+  running: boolean;
+  readyInMs: number;
+  /** Whether the sweeper would take it now. */
+  due: boolean;
+}
+
+/** The requests that nothing but time or a worker holds back. Parked ones, those behind them and guards are not. */
+export function readHeads(on: Queryable): Promise<Head[]> {
+  return select<Head>(
+    on,
+    `select command, status = 'running' as running, due_at <= clock_timestamp() as due,
+       ${asMs('ready_at - clock_timestamp()')} as "readyInMs"
+     from onceward.pending p
+     where status <> 'parked' and if_lost is null
+       and not exists (select from onceward.pending ahead where ahead.line = p.line and ahead.place < p.place)`,
+  );
+}
+
+const SKIP = `
+  with skipped (span) as (select $1::float8 * interval '1 ms'), steps as (
+    update onceward.steps set first_sent_at = first_sent_at - span, last_sent_at = last_sent_at - span from skipped)
+  update onceward.pending
+  set created_at = created_at - span, ready_at = ready_at - span, due_at = due_at - span
+  from skipped where if_lost is null`;
+
+export async function skipTime(on: Queryable, ms: number): Promise<void> {
+  await select(on, SKIP, [ms]);
+}
+
+/** As if a dead worker's leases had ended just now, and the messages that it held were lost. */
+export async function endLeases(on: Queryable): Promise<void> {
+  await select(
+    on,
+    `update onceward.pending set (ready_at, due_at) = (
+       select at, at from (select case status when 'running' then now() else ready_at end as at) ended)
+     where due_at is not null`,
+  );
+}
