@@ -13,7 +13,7 @@ function invalidKey(fault: string): OncewardError {
 }
 
 /** The `request_id` that the Idempotency-Key header names, bare or quoted. */
-export function idempotencyKey(message: IncomingMessage): string {
+export function idempotencyKey(message: Pick<IncomingMessage, 'headers' | 'headersDistinct'>): string {
   const value = message.headers['idempotency-key'] as string | undefined;
   if (!value) {
     throw new OncewardError('IDEMPOTENCY_KEY_MISSING', 'Send an Idempotency-Key header: one value for each intent.');
