@@ -76,6 +76,7 @@ export async function openAdapters(app: App, options: ConnectOptions): Promise<O
     return {
       postgres,
       log,
+      redis,
       locks,
       cache: app.cacheMs > 0 ? new ResultCache(redis, app.name) : undefined,
       channel: new RedisChannel(redis, app.name),

@@ -14,6 +14,7 @@ export type {
   StepRecord,
 } from './app/admin.js';
 export { type App, type AppOptions, defineApp } from './app/app.js';
+export type { Check } from './app/checks.js';
 export type { HandlerCommand } from './app/command.js';
 export { defineCommand, type HandlerContext, type TransactionContext } from './app/command.js';
 export type { Database, Register, Transaction } from './app/database.js';

@@ -1,6 +1,7 @@
 import type { Envelope } from '../request/envelope.js';
 import type { RefusalCode } from '../request/errors.js';
 import type { ParkReason, RequestRecord, Status } from '../request/record.js';
+import type { Check } from './checks.js';
 import type { OuterTransaction } from './once.js';
 import type { Overview, Purged, Waiting } from './overview.js';
 import type { MessageLabels } from './sources.js';
@@ -171,6 +172,8 @@ export interface Admin {
   metrics(): Promise<string>;
   /** Removes what has outlived the app's `retention` now. Workers do that by themselves. */
   purge(): Promise<Purged>;
+  /** Checks the servers, the schema and stuck work, and gives a remedy for each fault. */
+  doctor(): Promise<Check[]>;
   readonly quarantine: Quarantine;
   readonly sinks: Sinks;
 }

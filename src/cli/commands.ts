@@ -1,9 +1,11 @@
+import { resolve } from 'node:path';
 import type { Health, Once, Server, Worker } from '../app/once.js';
 import { connect } from '../connect.js';
 import { isKeyless } from '../http/callers.js';
 import { SetupError } from '../request/errors.js';
 import { describeError, type Logger } from '../request/log.js';
 import { settings } from '../settings.js';
+import { leaveDevNote } from './dev-note.js';
 import { loadApp } from './load-app.js';
 import { createLogger } from './logger.js';
 import { bundledApp } from './package.js';
@@ -77,6 +79,11 @@ async function run(path: string, logger: Logger, roles: Roles): Promise<void> {
     if (roles.adminPort !== undefined) {
       const { serveAdmin } = await import('../http/admin/server.js');
       admin = await serveAdmin(app, once, { host, port: roles.adminPort, keys, health, logger });
+    }
+    if (roles.dev && admin) {
+      await leaveDevNote({ app: resolve(path), name: app.name, adminUrl: admin.url }).catch((error: unknown) =>
+        logger.warn({ error: describeError(error) }, 'cannot write to ONCEWARD_DATA_DIR; operator commands need --url'),
+      );
     }
     if (roles.worker) worker = await once.work({ drainMs });
     if (roles.dev && api && server) process.stdout.write(tour(app, server.url, !isKeyless(app, api.apiKeys)));

@@ -1,8 +1,11 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
-import { SetupError } from '../request/errors.js';
+import { OncewardError, SetupError } from '../request/errors.js';
 import { describeError, stackFrames } from '../request/log.js';
+import { exitFor } from './operator/exit.js';
+import { addOperatorCommands } from './operator/program.js';
 import { version } from './package.js';
+import { plain } from './terminal.js';
 
 const APP = 'a TypeScript or JavaScript module whose default export is the app';
 const SETTINGS = `
@@ -20,12 +23,21 @@ Settings, from the environment:
   ONCEWARD_QUEUE       the queue's or topic's name (default: onceward-<app>)
   HOST, PORT           where to listen (default: 127.0.0.1, 3000)
   ONCEWARD_API_KEYS    scope:key,scope:key (default: none, so loopback only)
-  ONCEWARD_ADMIN_PORT  /healthz and /readyz (default: off; PORT + 1 in dev)
+  ONCEWARD_ADMIN_PORT  dashboard, metrics, health (default: off; PORT + 1 in dev)
+  ONCEWARD_ADMIN_KEYS  name:key,name:key (default: none, so loopback only)
   ONCEWARD_LEASE_MS    how soon a crashed worker's work moves (default: 15000)
   ONCEWARD_MAX_IN_FLIGHT  the API answers 503 past this many requests (default: 2048)
   ONCEWARD_DRAIN_MS    how long SIGTERM waits for running work (default: 10000)
   LOG_FORMAT           json or text (default: json; text in dev)
-  LOG_LEVEL            debug, info, warn, error or silent (default: info)`;
+  LOG_LEVEL            debug, info, warn, error or silent (default: info)
+
+Operating commands use a dev in this folder, unless they are given:
+  ONCEWARD_ADMIN_URL   an admin port, as with --url
+  ONCEWARD_ADMIN_KEY   one of its keys
+  ONCEWARD_APP         the app's module, as with --app; needs DATABASE_URL
+
+Exit codes: 0 done, 1 could not run, 2 refused or unhealthy, 3 not found;
+for a request's status, 4 rejected or cancelled, 5 under way, 6 parked.`;
 
 // Loaded late, so that --help needs neither the database drivers nor their start-up time.
 const commands = (): Promise<typeof import('./commands.js')> => import('./commands.js');
@@ -34,7 +46,8 @@ const program = new Command('onceward')
   .description('Makes a queued command take effect once, and tells you what became of it.')
   .version(version)
   .showHelpAfterError('Run onceward --help for the commands and settings.')
-  .addHelpText('afterAll', SETTINGS);
+  .addHelpText('afterAll', SETTINGS)
+  .commandsGroup('Running:');
 program
   .command('dev')
   .description('migrate, then run the API and a worker in one process')
@@ -55,16 +68,20 @@ program
   .description("bring Onceward's schema and the app's own up to date")
   .argument('<APP>', APP)
   .action(async (path: string) => (await commands()).migrate(path));
+addOperatorCommands(program);
 
 function explain(error: unknown): string {
-  if (error instanceof SetupError) return error.message.replace(/\s*\n\s*/g, ' ');
-  return `${describeError(error)}\n${stackFrames(error) ?? ''}`.trim();
+  if (error instanceof SetupError) return plain(error.message.replace(/\s*\n\s*/g, ' '));
+  if (error instanceof OncewardError) {
+    return plain(`${error.quarantined ? 'Its message is in quarantine. ' : ''}${error.code}: ${error.message}`);
+  }
+  return `${plain(describeError(error))}\n${stackFrames(error) ?? ''}`.trim();
 }
 
 // The app's module may hold timers or connections of its own, so the process is ended outright.
 try {
   await program.parseAsync();
-  process.exit(0);
+  process.exit();
 } catch (error) {
-  process.stderr.write(`onceward: ${explain(error)}\n`, () => process.exit(1));
+  process.stderr.write(`onceward: ${explain(error)}\n`, () => process.exit(exitFor(error)));
 }

@@ -11,6 +11,7 @@ import { Waiters } from '../intake/waiters.js';
 import type { Postgres } from '../postgres/postgres.js';
 import { UserAccess } from '../postgres/user-access.js';
 import type { ResultCache } from '../redis/cache.js';
+import type { RedisLink } from '../redis/link.js';
 import type { Locks } from '../redis/locks.js';
 import type { TokenStore } from '../redis/tokens.js';
 import type { Logger } from '../request/log.js';
@@ -39,6 +40,7 @@ export interface Adapters {
   log: Logger;
   endpoints: Endpoints;
   transport?: Transport;
+  redis?: RedisLink;
   locks?: Locks;
   cache?: ResultCache;
   channel?: Channel;

@@ -85,6 +85,20 @@ export async function migrate(postgres: Postgres, appFolder: URL | string | unde
   });
 }
 
+/** How many of the app's own migrations have yet to run. */
+export async function countUnapplied(on: Queryable, appFolder: URL | string | undefined): Promise<number> {
+  const migrations = appFolder === undefined ? [] : readAppMigrations(appFolder);
+  if (migrations.length === 0) return 0;
+  const [journal] = await select(on, `select where to_regclass('drizzle.__drizzle_migrations') is not null`);
+  const applied = journal ? await readAppJournal(on) : new Set();
+  return migrations.filter(({ folderMillis }) => !applied.has(folderMillis)).length;
+}
+
+async function readAppJournal(on: Queryable): Promise<Set<number>> {
+  const journal = await select<{ at: string }>(on, 'select created_at as at from drizzle.__drizzle_migrations');
+  return new Set(journal.map(({ at }) => Number(at)));
+}
+
 function readAppMigrations(location: URL | string): MigrationMeta[] {
   const migrationsFolder = typeof location === 'string' ? location : fileURLToPath(location);
   try {
@@ -104,8 +118,7 @@ async function applyAppMigrations(on: Queryable, migrations: MigrationMeta[]): P
     text: `create schema if not exists drizzle;
       create table if not exists drizzle.__drizzle_migrations (id serial primary key, hash text not null, created_at bigint)`,
   });
-  const journal = await select<{ at: string }>(on, 'select created_at as at from drizzle.__drizzle_migrations');
-  const applied = new Set(journal.map(({ at }) => Number(at)));
+  const applied = await readAppJournal(on);
   for (const { sql, hash, folderMillis } of migrations) {
     if (applied.has(folderMillis)) continue;
     for (const text of sql) await on.query({ text });

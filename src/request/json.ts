@@ -5,32 +5,34 @@ export type Json = string | number | boolean | null | Json[] | { [key: string]: 
 /** The type of a value after it was stored as JSON and read back. */
 export type Stored<Value> = unknown extends Value
   ? unknown
-  : Value extends { toJSON(): infer Converted }
-    ? Stored<Converted>
-    : Value extends string | number | boolean | null
-      ? Value
-      : // biome-ignore lint/suspicious/noConfusingVoidType: a handler that returns nothing has this type
-        Value extends undefined | void
-        ? null
-        : Value extends bigint | symbol | ((...args: never[]) => unknown)
-          ? never
-          : Value extends readonly unknown[]
-            ? { -readonly [Index in keyof Value]: Stored<Value[Index]> }
-            : { -readonly [Key in keyof Value]: StoredProperty<Value[Key]> };
+  : Json extends Value
+    ? Json
+    : Value extends { toJSON(): infer Converted }
+      ? Stored<Converted>
+      : Value extends string | number | boolean | null
+        ? Value
+        : // biome-ignore lint/suspicious/noConfusingVoidType: a handler that returns nothing has this type
+          Value extends undefined | void
+          ? null
+          : Value extends bigint | symbol | ((...args: never[]) => unknown)
+            ? never
+            : Value extends readonly unknown[]
+              ? { -readonly [Index in keyof Value]: Stored<Value[Index]> }
+              : { -readonly [Key in keyof Value]: StoredProperty<Value[Key]> };
 
 type StoredProperty<Value> = unknown extends Value ? unknown : Value extends undefined ? undefined : Stored<Value>;
 
 export const MAX_DEPTH = 64;
 
 /** Reads a body or a message. A BOM is dropped; bytes that are not UTF-8 are refused, not replaced. */
-export function parseJson(bytes: Uint8Array): unknown {
+export function parseJson(bytes: Uint8Array, what = 'body'): unknown {
   try {
     return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
   } catch (error) {
     // The parser's own message quotes the input.
     const position = /position \d+/.exec(String(error))?.[0];
     const fault = error instanceof SyntaxError ? 'is not valid JSON' : 'is not UTF-8 text';
-    throw new OncewardError('INVALID_INPUT', `The body ${fault}${position ? ` (at ${position})` : ''}.`);
+    throw new OncewardError('INVALID_INPUT', `The ${what} ${fault}${position ? ` (at ${position})` : ''}.`);
   }
 }
 

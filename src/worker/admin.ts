@@ -3,6 +3,7 @@ import type { OuterTransaction } from '../app/once.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { checkKnownId, checkScope, type Identity } from '../request/identity.js';
 import { Actions } from './actions.js';
+import { doctor } from './doctor/doctor.js';
 import { history, list } from './inspection.js';
 import { metrics, overview } from './overview.js';
 import { QuarantineDesk } from './quarantine.js';
@@ -28,6 +29,7 @@ export function createAdmin(pipeline: Pipeline, gate: Gate): Admin {
     resolve: (id, options) => gate(() => actions.resolve(identify(id, options), options), options.tx),
     overview: (options) => gate(() => overview(pipeline, options?.spanMs)),
     metrics: () => metrics(pipeline),
+    doctor: () => doctor(pipeline),
     purge: () => gate(() => purgeExpired(pipeline.app, pipeline.postgres)),
     sinks: {
       list: () => gate(() => listSinks(pipeline)),

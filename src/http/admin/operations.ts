@@ -2,7 +2,8 @@ import type { Page, ResolveOptions } from '../../app/admin.js';
 import type { App } from '../../app/app.js';
 import type { Once } from '../../app/once.js';
 import type { Envelope } from '../../request/envelope.js';
-import { HIDDEN, hideFields } from '../../request/hide.js';
+import { notFound } from '../../request/errors.js';
+import { HIDDEN } from '../../request/hide.js';
 import { canonicalJson, type Stored } from '../../request/json.js';
 import type { RequestRecord } from '../../request/record.js';
 import {
@@ -20,7 +21,8 @@ import {
   time,
   whole,
 } from './fields.js';
-import { hiddenFields, type QuarantineView, viewApp, viewQuarantined } from './views.js';
+import { MAX_LINES, submitLines } from './submit.js';
+import { hiddenFields, masked, type QuarantineView, viewApp, viewQuarantined } from './views.js';
 
 /** Who operates what. */
 export interface Desk {
@@ -55,6 +57,13 @@ const outcome: Field<ResolveOptions['outcome']> = (given, name) => {
 const envelope: Field<Envelope> = (value, name) =>
   isObject(value) ? (typedJson(value, name) as Envelope) : refuse(name, 'must be a JSON object');
 
+const lines: Field<string[]> = (value, name) =>
+  Array.isArray(value) &&
+  value.length <= MAX_LINES &&
+  value.every((line) => typeof line === 'string' && line.isWellFormed())
+    ? value
+    : refuse(name, `must be up to ${MAX_LINES} strings, each the JSON text of an envelope`);
+
 // Whatever it holds is dropped: the actor is the one who was let in.
 const actor: Field<undefined> = () => undefined;
 
@@ -74,14 +83,8 @@ const FILTER = {
 
 function action(name: 'redrive' | 'cancel' | 'abandon'): Operation<RequestRecord> {
   return operation({ ...REQUEST, ...SIGNED }, async ({ app, once, actor }, { requestId, ...options }) => {
-    const record = await once.admin[name](requestId, { ...options, actor });
     // A worker may have finished it by now.
-    const hide = app.commands.get(record.command)?.hide ?? [];
-    return {
-      ...record,
-      result: hideFields(record.result, hide),
-      error: hideFields(record.error, hide),
-    } as RequestRecord;
+    return masked(app, await once.admin[name](requestId, { ...options, actor }));
   });
 }
 
@@ -91,6 +94,15 @@ const OPERATIONS = {
   overview: operation({ spanMs: optional(whole) }, ({ once }, options) => once.admin.overview(options)),
   list: operation({ ...FILTER, ...PAGE }, ({ once }, options) => once.admin.list(options)),
   history: operation(REQUEST, ({ once }, { requestId, scope }) => once.admin.history(requestId, { scope })),
+  lookup: operation({ ...REQUEST, waitMs: optional(whole) }, async ({ app, once }, { requestId, ...options }) => {
+    const record = await once.lookup(requestId, options);
+    if (!record) throw notFound();
+    return masked(app, record);
+  }),
+  submit: operation({ lines, scope: optional(text) }, ({ app, once }, { lines, scope }) =>
+    submitLines(app, once, lines, scope),
+  ),
+  doctor: operation({}, ({ once }) => once.admin.doctor()),
   redrive: action('redrive'),
   cancel: action('cancel'),
   abandon: action('abandon'),

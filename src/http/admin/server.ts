@@ -35,7 +35,8 @@ const HEADERS = {
 /** The operators' port: probes, metrics and operations. */
 export async function serveAdmin(app: App, once: Once, options: AdminOptions): Promise<Server> {
   const { host, port, keys, health, logger } = options;
-  const http = createHttp(logger, bodyLimitFor(Math.max(app.limits.inputBytes, app.limits.resultBytes)));
+  // Room for a resolved value, or for the longest line of a file and its neighbours, escaped as JSON strings.
+  const http = createHttp(logger, bodyLimitFor(app.limits.resultBytes) + 12 * bodyLimitFor(app.limits.inputBytes));
   guard(http, createDoor(keys));
   readBodies(http);
   healthRoutes(http, health, 'operator');

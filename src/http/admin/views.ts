@@ -1,10 +1,11 @@
 import { isUtf8 } from 'node:buffer';
 import type { QuarantineEntry } from '../../app/admin.js';
-import type { App, Retention } from '../../app/app.js';
+import type { App, Limits, Retention } from '../../app/app.js';
 import type { Command } from '../../app/definition.js';
 import type { Edge } from '../../app/machine.js';
 import type { TransitionCommand } from '../../app/transition.js';
 import { HIDDEN, hideFields } from '../../request/hide.js';
+import type { RequestRecord } from '../../request/record.js';
 
 const MAX_SHOWN_CHARACTERS = 16_384;
 
@@ -13,6 +14,7 @@ export interface AppView {
   /** Whom the caller's actions are recorded for. */
   actor: string;
   retention: Retention;
+  limits: Limits;
   commands: { name: string; kind: Command['kind']; description: string | null; machine?: string; event?: string }[];
   machines: { name: string; transitions: Record<string, Edge> }[];
 }
@@ -34,6 +36,7 @@ export function viewApp(app: App, actor: string): AppView {
     name: app.name,
     actor,
     retention: app.retention,
+    limits: app.limits,
     commands: commands.map((command) => ({
       name: command.name,
       kind: command.kind,
@@ -42,6 +45,11 @@ export function viewApp(app: App, actor: string): AppView {
     })),
     machines: [...machines].map(({ name, transitions }) => ({ name, transitions })),
   };
+}
+
+export function masked(app: App, record: RequestRecord): RequestRecord {
+  const hide = app.commands.get(record.command)?.hide ?? [];
+  return { ...record, result: hideFields(record.result, hide), error: hideFields(record.error, hide) } as RequestRecord;
 }
 
 /** A refused message may name the wrong command or none, so what any command hides is hidden. */
@@ -62,9 +70,9 @@ export function viewQuarantined(entry: QuarantineEntry, hidden: readonly string[
 function mask(text: string, hidden: readonly string[]): string {
   try {
     const value: unknown = JSON.parse(text);
-    const masked = JSON.stringify(hideFields(value, hidden));
+    const shown = JSON.stringify(hideFields(value, hidden));
     // Writing it anew may round a number, which may be the very fault.
-    return masked === JSON.stringify(value) ? text : masked;
+    return shown === JSON.stringify(value) ? text : shown;
   } catch {
     // In JSON that is broken or cut short, nothing says where a hidden value ends.
     const ends = hidden

@@ -1,0 +1,105 @@
+import { OncewardError, SetupError } from '../../request/errors.js';
+import type { Identity } from '../../request/identity.js';
+import { jsonArgument } from './arguments.js';
+import { EXIT, exitFor, isRefusal } from './exit.js';
+import { type Filter, identify, listPage } from './requests.js';
+import type { Session } from './session.js';
+import { nameOf, statusOf } from './story.js';
+
+const MAX_REDRIVES = 100_000;
+const DONE = { redrive: 'Redrove', cancel: 'Cancelled', abandon: 'Abandoned' };
+
+type Action = keyof typeof DONE;
+type Wanted = { requestId: string; scope: string | undefined };
+
+interface ActionOptions {
+  scope?: string;
+  note: string;
+}
+
+/** A refusal of one request does not stop the others. */
+async function actOnEach(session: Session, action: Action, requests: Wanted[], note: string): Promise<number> {
+  let exit: number = EXIT.ok;
+  for (const { requestId, scope } of requests) {
+    try {
+      const identity = await identify(session, requestId, scope);
+      const record = await session.call(action, { ...identity, note });
+      await session.report({ ...record, ...identity }, [
+        `${DONE[action]} ${nameOf(identity)}. It is ${statusOf(record)}.`,
+      ]);
+    } catch (error) {
+      if (!isRefusal(error)) throw error;
+      const { code, message: detail } = error;
+      await session.report({ requestId, scope, error: { code, detail } }, [`Refused ${requestId}. ${code}: ${detail}`]);
+      exit ||= exitFor(error);
+    }
+  }
+  return exit;
+}
+
+export function act(session: Session, action: Action, ids: string[], { scope, note }: ActionOptions): Promise<number> {
+  return actOnEach(
+    session,
+    action,
+    ids.map((requestId) => ({ requestId, scope })),
+    note,
+  );
+}
+
+export async function redrive(
+  session: Session,
+  ids: string[],
+  options: ActionOptions & Filter & { all?: true },
+): Promise<number> {
+  const { all, command, entity, reason, since, until } = options;
+  if (ids.length > 0 === Boolean(all))
+    throw new SetupError('Name the requests to redrive, or pass --all, but not both.');
+  if (!all) {
+    if (command ?? entity ?? reason ?? since ?? until)
+      throw new SetupError('Filters other than --scope go with --all.');
+    return act(session, 'redrive', ids, options);
+  }
+  const parked: Identity[] = [];
+  let cursor: string | undefined;
+  do {
+    const { items, next } = await listPage(session, { ...options, status: 'parked' }, undefined, cursor);
+    parked.push(...items.map(({ requestId, scope }) => ({ requestId, scope })));
+    if (parked.length > MAX_REDRIVES)
+      throw new SetupError(`More than ${MAX_REDRIVES} match. Take the oldest first, with --until.`);
+    cursor = next;
+  } while (cursor !== undefined);
+  if (parked.length === 0 && !session.json) await session.report(null, ['No parked request matches.']);
+  // Oldest first, so that an entity's requests run in the order in which they came.
+  return actOnEach(session, 'redrive', parked.reverse(), options.note);
+}
+
+interface ResolveOptions extends ActionOptions {
+  step?: string;
+  done?: string;
+  absent?: true;
+  resume: boolean;
+}
+
+export async function resolve(session: Session, id: string, options: ResolveOptions): Promise<number> {
+  const { done, absent, resume, note } = options;
+  if (done === undefined && !absent) throw new SetupError('Say what became of the call: --done JSON, or --absent.');
+  const outcome =
+    done === undefined ? { kind: 'absent' } : { kind: 'done', value: jsonArgument('value of --done', done) };
+  const identity = await identify(session, id, options.scope);
+  const step = options.step ?? (await soleDoubt(session, identity));
+  const { resolved } = await session.call('resolve', { ...identity, step, outcome, resume, note });
+  const said = resolved
+    ? `Resolved ${step === undefined ? '' : `the call ${step} of `}${nameOf(identity)} as ${outcome.kind}.`
+    : `Nothing changed: ${nameOf(identity)} is final, or the call has a value already.`;
+  await session.report({ ...identity, step, resolved }, [said]);
+  return resolved ? EXIT.ok : EXIT.refused;
+}
+
+/** `undefined` for a guard, which has no steps. */
+async function soleDoubt({ call }: Session, identity: Identity): Promise<string | undefined> {
+  const doubts = (await call('history', identity)).steps
+    .filter(({ state }) => state === 'in_doubt')
+    .map(({ name }) => name);
+  if (doubts.length <= 1) return doubts[0];
+  throw new OncewardError('INVALID_INPUT', `Several calls are in doubt. Choose one with --step: ${doubts.join(', ')}.`);
+}

@@ -1,0 +1,34 @@
+import { InvalidArgumentError } from 'commander';
+import { readTime } from '../../request/envelope.js';
+import { canonicalJson, parseJson } from '../../request/json.js';
+
+const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+
+export function count(text: string): number {
+  if (/^[1-9]\d{0,8}$/.test(text)) return Number(text);
+  throw new InvalidArgumentError('It must be a whole number above 0.');
+}
+
+export function waitInMs(text: string): number {
+  if (/^\d+(\.\d+)?$/.test(text) && Number(text) <= 60) return Math.round(Number(text) * 1000);
+  throw new InvalidArgumentError('It must be a number of seconds from 0 to 60.');
+}
+
+/** A time, a day in UTC, or an age. */
+export function pastTime(text: string): string {
+  const [, amount, unit = ''] = /^(\d{1,5})([smhd])$/.exec(text) ?? [];
+  const time = amount
+    ? new Date(Date.now() - Number(amount) * Number(UNIT_MS[unit]))
+    : readTime(/^\d{4}-\d\d-\d\d$/.test(text) ? `${text}T00:00Z` : text);
+  if (!Number.isNaN(Number(time))) return time.toISOString();
+  throw new InvalidArgumentError(
+    'Write an age such as 15m, 2h or 7d, a day such as 2030-01-05, or 2030-01-05T10:00:00Z.',
+  );
+}
+
+/** Refuses what another trip through JSON would alter. The error does not quote the text, which may be secret. */
+export function jsonArgument(what: string, text: string): unknown {
+  const value = parseJson(Buffer.from(text), what);
+  canonicalJson(value);
+  return value;
+}

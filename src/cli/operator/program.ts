@@ -1,0 +1,125 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { act, redrive, resolve } from './actions.js';
+import { count, pastTime, waitInMs } from './arguments.js';
+import { admit, discard, listEntries, showEntry } from './quarantine.js';
+import { list, status } from './requests.js';
+import { operate } from './session.js';
+import { submit } from './submit.js';
+import { doctor, listSinks, purge, skipEvent } from './upkeep.js';
+
+const SCOPE = "the request's scope (default: the only one that has this id)";
+const WAIT = 'wait up to this long, 60 at most, until it is final or parked';
+
+function operator(parent: Command, usage: string, description: string, isDefault = false): Command {
+  return parent
+    .command(usage, { isDefault })
+    .description(description)
+    .option('--app <APP>', "the app's module, to work on DATABASE_URL (default: ONCEWARD_APP)")
+    .addOption(new Option('--url <URL>', 'an admin port (default: ONCEWARD_ADMIN_URL)').conflicts('app'))
+    .option('--json', 'print JSON, one value a line');
+}
+
+function change(parent: Command, usage: string, description: string): Command {
+  return operator(parent, usage, description).requiredOption('-m, --note <TEXT>', 'why, for the history', (text) => {
+    if (text.trim() === '') throw new InvalidArgumentError('It must say why.');
+    return text;
+  });
+}
+
+function filtered(command: Command): Command {
+  return command
+    .option('--command <NAME>', 'only of this command')
+    .option('--entity <ENTITY>', 'only of this entity, such as order:A-1')
+    .addOption(new Option('--reason <REASON>', 'only parked for this').choices(['exhausted', 'in_doubt', 'unhandled']))
+    .option('--since <TIME>', 'created since: an age such as 2h, a day, or a time with its offset', pastTime)
+    .option('--until <TIME>', 'created before', pastTime);
+}
+
+function paged(command: Command): Command {
+  return command
+    .option('--limit <N>', 'how many, 1000 at most', count, 50)
+    .option('--cursor <CURSOR>', 'go on where a page ended');
+}
+
+export function addOperatorCommands(program: Command): void {
+  program.commandsGroup('Operating:');
+  operator(program, 'status <ID>', 'tell what became of a request, or why it waits')
+    .option('--scope <SCOPE>', SCOPE)
+    .option('--wait <SECONDS>', WAIT, waitInMs)
+    .action((id, options) => operate(options, (session) => status(session, id, options)));
+  paged(filtered(operator(program, 'list', 'list requests, newest first')))
+    .option('--id <ID>', 'only with this request_id')
+    .option('--scope <SCOPE>', 'only of this scope')
+    .addOption(
+      new Option('--status <STATUS>', 'only in this status').choices([
+        'queued',
+        'running',
+        'parked',
+        'succeeded',
+        'rejected',
+        'cancelled',
+      ]),
+    )
+    .action((options) => operate(options, (session) => list(session, options)));
+  operator(program, 'submit', 'submit a file of envelopes, or one command')
+    .argument('<FILE|COMMAND>', "a JSON Lines file, or - for stdin; with --id, a command's name")
+    .argument('[INPUT]', "the command's input, as JSON")
+    .option('--id <ID>', "the command's request_id")
+    .option('--scope <SCOPE>', 'the scope of the command, or of lines that name none')
+    .option('--run-at <TIME>', 'run the command no earlier than this, such as 2030-01-05T10:00:00Z')
+    .option('--wait <SECONDS>', WAIT, waitInMs)
+    .action((what, input, options) => operate(options, (session) => submit(session, what, input, options)));
+  addActions(program);
+  addQuarantine(program.command('quarantine').description('list, show, admit or discard refused messages'));
+  addSinks(program.command('sinks').description('list sinks and their failing events, or skip one'));
+  operator(program, 'purge', "remove what has outlived the app's retention").action((options) =>
+    operate(options, purge),
+  );
+  operator(program, 'doctor', 'check the servers, the schema and stuck work')
+    .option('--strict', 'count warnings as faults')
+    .action((options) => operate(options, (session) => doctor(session, options)));
+}
+
+function addActions(program: Command): void {
+  filtered(change(program, 'redrive [ID...]', 'give parked requests a fresh set of attempts'))
+    .option('--scope <SCOPE>', SCOPE)
+    .option('--all', 'every parked request that fits the filters, oldest first')
+    .action((ids, options) => operate(options, (session) => redrive(session, ids, options)));
+  change(program, 'cancel <ID...>', 'withdraw requests that have had no effect')
+    .option('--scope <SCOPE>', SCOPE)
+    .action((ids, options) => operate(options, (session) => act(session, 'cancel', ids, options)));
+  change(program, 'abandon <ID...>', 'give up on parked requests, and run their clean-up')
+    .option('--scope <SCOPE>', SCOPE)
+    .action((ids, options) => operate(options, (session) => act(session, 'abandon', ids, options)));
+  change(program, 'resolve <ID>', 'say what became of a call in doubt')
+    .option('--scope <SCOPE>', SCOPE)
+    .option('--step <NAME>', 'the call (default: the only one in doubt)')
+    .option('--done <JSON>', 'it happened, and would have returned this')
+    .addOption(new Option('--absent', 'it did not happen, so it is sent again').conflicts('done'))
+    .option('--no-resume', 'leave the request parked, to be abandoned')
+    .action((id, options) => operate(options, (session) => resolve(session, id, options)));
+}
+
+function addQuarantine(quarantine: Command): void {
+  paged(operator(quarantine, 'list', 'list entries, newest first', true))
+    .addOption(
+      new Option('--state <STATE>', 'which entries').choices(['waiting', 'admitted', 'discarded']).default('waiting'),
+    )
+    .action((options) => operate(options, (session) => listEntries(session, options)));
+  operator(quarantine, 'show <ENTRY>', 'show an entry with its body').action((id, options) =>
+    operate(options, (session) => showEntry(session, id)),
+  );
+  change(quarantine, 'admit <ENTRY>', 'admit the message again, after a fix')
+    .option('--envelope <JSON>', 'admit this in its place')
+    .action((id, options) => operate(options, (session) => admit(session, id, options)));
+  change(quarantine, 'discard <ENTRY>', 'close the entry').action((id, options) =>
+    operate(options, (session) => discard(session, id, options.note)),
+  );
+}
+
+function addSinks(sinks: Command): void {
+  operator(sinks, 'list', 'list sinks and their failing events', true).action((options) => operate(options, listSinks));
+  change(sinks, 'skip <SINK> <EVENT>', 'give up on a failing event, so that those behind it go on').action(
+    (sink, event, options) => operate(options, (session) => skipEvent(session, sink, event, options.note)),
+  );
+}

@@ -1,0 +1,99 @@
+import type { Answer } from '../../http/admin/operations.js';
+import type { ParkReason } from '../../request/record.js';
+import { type Cell, clip, moment, table } from '../terminal.js';
+
+type History = Answer<'history'>;
+
+const SHOWN_CHARACTERS = 400;
+
+const WHY_PARKED: Record<ParkReason, string> = {
+  in_doubt: 'An outside call may have happened. Ask the provider, then run "onceward resolve".',
+  exhausted: 'It cannot go on by itself. Fix the cause and run "onceward redrive", or give up with "onceward abandon".',
+  unhandled: 'No worker can run it. Deploy its command and run "onceward redrive", or "onceward cancel".',
+};
+
+export function statusOf({ status, reason }: { status: string; reason: string | null }): string {
+  return reason ? `${status} (${reason})` : status;
+}
+
+export function nameOf({ requestId, scope }: { requestId: string; scope: string }): string {
+  return scope === '' ? requestId : `${requestId} in scope ${scope}`;
+}
+
+function whyWaiting(waiting: NonNullable<History['waiting']>): string {
+  switch (waiting.why) {
+    case 'running':
+      return 'A worker is running it.';
+    case 'ready':
+      return 'It is ready, and waits for a free worker.';
+    case 'no_worker':
+      return 'No live worker has its command.';
+    case 'freed':
+      return 'Its guard was freed, and runs when the caller tries again.';
+    case 'delayed':
+      return `It is scheduled for ${moment(waiting.until)}.`;
+    case 'deferred':
+      return `Its handler put it off until ${moment(waiting.until)}.`;
+    case 'retry':
+      return `It is tried again at ${moment(waiting.until)}.`;
+    case 'behind': {
+      const { requestId, command, status } = waiting.head;
+      return `It is behind ${requestId} (${command}, ${status}). Requests of its entity ahead of it: ${waiting.ahead}.`;
+    }
+  }
+}
+
+function shown(value: unknown): string {
+  return clip(JSON.stringify(value), SHOWN_CHARACTERS);
+}
+
+function section(heads: string[], rows: Cell[][]): string[] {
+  return rows.length === 0 ? [] : ['', ...table([heads, ...rows])];
+}
+
+/** All that is known of one request, for a person. */
+export function story({ request, waiting, input, steps, events, timeline }: History): string[] {
+  const { error } = request;
+  const facts: Cell[][] = [
+    ['Request', request.requestId],
+    ['Scope', request.scope],
+    ['Command', request.command],
+    ['Entity', request.entity],
+    ['Status', statusOf(request)],
+    ['Why', request.reason ? WHY_PARKED[request.reason] : waiting && whyWaiting(waiting)],
+    ['Attempts', request.attempts],
+    ['Input', shown(input)],
+    ['Result', request.status === 'succeeded' ? shown(request.result) : null],
+    [
+      'Rejection',
+      error && `${error.code}: ${error.message}${error.details === null ? '' : ` ${shown(error.details)}`}`,
+    ],
+    ['Last error', request.final ? null : request.lastError],
+  ];
+  return [
+    ...table(facts.filter(([, value]) => (value ?? '') !== '')),
+    ...section(
+      ['STEP', 'STATE', 'SENDS', 'IDEMPOTENCY KEY', 'VALUE'],
+      steps.map(({ name, kind, state, sends, idempotencyKey, value }) => [
+        name,
+        state,
+        kind === 'call' ? sends : null,
+        idempotencyKey,
+        value === null ? null : shown(value),
+      ]),
+    ),
+    ...section(
+      ['EVENT', 'ID', 'WAITING FOR'],
+      events.map(({ type, id, waitingFor }) => [type, id, waitingFor.join(', ')]),
+    ),
+    ...section(
+      ['TIME', 'WHAT', 'BY', 'DETAIL'],
+      timeline.map(({ at, event, actor, detail, note }) => [
+        moment(at),
+        event,
+        actor,
+        [detail, note && `"${note}"`].filter(Boolean).join(' '),
+      ]),
+    ),
+  ];
+}

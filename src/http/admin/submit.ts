@@ -1,0 +1,92 @@
+import type { App } from '../../app/app.js';
+import { validate } from '../../app/definition.js';
+import type { Once } from '../../app/once.js';
+import { type Envelope, envelopeIdentity, type OpenedEnvelope, openEnvelope } from '../../request/envelope.js';
+import { OncewardError, type RefusalCode } from '../../request/errors.js';
+import { checkScope, type Identity, identityKey, lineOf } from '../../request/identity.js';
+import { canonicalJson, checkSize, parseJson } from '../../request/json.js';
+
+/** Few enough that lines which all share one entity are recorded within a caller's deadline. */
+export const MAX_LINES = 250;
+
+export type Verdict =
+  | ({ outcome: 'new' | 'replayed' } & Identity)
+  | ({ outcome: 'refused'; code: RefusalCode; detail: string } & Partial<Identity>);
+
+/**
+ * Submits envelopes, each as JSON text. Lines of one entity or one id go in turn, and the others side by side.
+ * If a line meets an outage, none behind it is recorded, so sending all of them again keeps their order.
+ */
+export async function submitLines(
+  app: App,
+  once: Once,
+  lines: string[],
+  scope: string | undefined,
+): Promise<Verdict[]> {
+  const latest = new Map<string, Promise<Verdict>>();
+  const verdicts: (Verdict | Promise<Verdict>)[] = [];
+  for (const line of await Promise.all(lines.map((text) => prepare(app, text, scope)))) {
+    if ('outcome' in line) {
+      verdicts.push(line);
+      continue;
+    }
+    const { identity, envelope, turns } = line;
+    const verdict = Promise.all(turns.map((turn) => latest.get(turn))).then(() => send(once, identity, envelope));
+    for (const turn of turns) latest.set(turn, verdict);
+    verdicts.push(verdict);
+  }
+  await Promise.allSettled(verdicts);
+  return Promise.all(verdicts);
+}
+
+interface Prepared {
+  identity: Identity;
+  envelope: OpenedEnvelope;
+  /** What it must take turns on. */
+  turns: string[];
+}
+
+async function prepare(app: App, text: string, defaultScope: string | undefined): Promise<Prepared | Verdict> {
+  let identity: Identity | undefined;
+  try {
+    const sent = parseJson(Buffer.from(text), 'line') as Envelope;
+    identity = { ...envelopeIdentity(sent), scope: checkScope(sent.scope ?? defaultScope, false) };
+    const envelope = openEnvelope(sent);
+    const entity = await entityOf(app, envelope);
+    return { identity, envelope, turns: [identityKey(identity), lineOf(app.name, identity, entity)] };
+  } catch (error) {
+    if (error instanceof OncewardError) return refused(error, identity);
+    const detail = "The command's schema or entity function threw on this input.";
+    return { outcome: 'refused', ...identity, code: 'INVALID_INPUT', detail };
+  }
+}
+
+async function entityOf(app: App, { command: name, input }: OpenedEnvelope): Promise<string | null> {
+  const text = checkSize('input', canonicalJson(input), app.limits.inputBytes);
+  const command = app.commands.get(name);
+  try {
+    return command?.entity ? (await validate(command, text)).entity : null;
+  } catch (error) {
+    // `submit` decides, since an input that no longer validates may still be a replay.
+    if (error instanceof OncewardError) return null;
+    throw error;
+  }
+}
+
+async function send(
+  once: Once,
+  identity: Identity,
+  { command, input, runAt, trace }: OpenedEnvelope,
+): Promise<Verdict> {
+  try {
+    const { replayed } = await once.submit(command, input, { ...identity, runAt, traceparent: trace });
+    return { outcome: replayed ? 'replayed' : 'new', ...identity };
+  } catch (error) {
+    if (error instanceof OncewardError && error.code !== 'UNAVAILABLE') return refused(error, identity);
+    throw error;
+  }
+}
+
+function refused({ code, message }: OncewardError, identity: Identity | undefined): Verdict {
+  return { outcome: 'refused', ...identity, code, detail: message };
+}
