@@ -43,6 +43,11 @@ export class Endpoints {
     };
   }
 
+  /** `undefined` if no Kafka is set. */
+  probeKafka(): Promise<void> | undefined {
+    return this.kafka?.probe();
+  }
+
   private needKafka(what: string): KafkaLink {
     if (this.kafka) return this.kafka;
     throw new SetupError(`${what} needs Kafka. Set KAFKA_BROKERS.`);

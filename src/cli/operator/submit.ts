@@ -11,6 +11,8 @@ import type { Session } from './session.js';
 import { nameOf, story } from './story.js';
 import { type Judged, Tally } from './tally.js';
 
+const RETRY_MS = 20_000;
+
 interface SubmitOptions {
   id?: string;
   scope?: string;
@@ -80,7 +82,8 @@ async function submitFile(session: Session, path: string, scope: string | undefi
 }
 
 async function submitBatch({ call }: Session, batch: Line[], scope: string | undefined): Promise<Judged[]> {
-  const verdicts = await call('submit', { lines: batch.flatMap((line) => ('text' in line ? [line.text] : [])), scope });
+  const lines = batch.flatMap((line) => ('text' in line ? [line.text] : []));
+  const verdicts = await call('submit', { lines, scope, retryMs: RETRY_MS });
   return batch.map(({ number, ...line }) => ({
     line: number,
     ...('text' in line ? (verdicts.shift() as Verdict) : { outcome: 'refused', ...line }),

@@ -99,8 +99,9 @@ const OPERATIONS = {
     if (!record) throw notFound();
     return masked(app, record);
   }),
-  submit: operation({ lines, scope: optional(text) }, ({ app, once }, { lines, scope }) =>
-    submitLines(app, once, lines, scope),
+  submit: operation(
+    { lines, scope: optional(text), retryMs: optional(whole) },
+    ({ app, once }, { lines, ...options }) => submitLines(app, once, lines, options),
   ),
   doctor: operation({}, ({ once }) => once.admin.doctor()),
   redrive: action('redrive'),

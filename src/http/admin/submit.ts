@@ -1,6 +1,7 @@
 import type { App } from '../../app/app.js';
 import { validate } from '../../app/definition.js';
 import type { Once } from '../../app/once.js';
+import { pause } from '../../flow/deadline.js';
 import { type Envelope, envelopeIdentity, type OpenedEnvelope, openEnvelope } from '../../request/envelope.js';
 import { OncewardError, type RefusalCode } from '../../request/errors.js';
 import { checkScope, type Identity, identityKey, lineOf } from '../../request/identity.js';
@@ -8,6 +9,8 @@ import { canonicalJson, checkSize, parseJson } from '../../request/json.js';
 
 /** Few enough that lines which all share one entity are recorded within a caller's deadline. */
 export const MAX_LINES = 250;
+const RETRY_PAUSE_MS = 250;
+const MAX_RETRY_MS = 30_000;
 
 export type Verdict =
   | ({ outcome: 'new' | 'replayed' } & Identity)
@@ -15,14 +18,16 @@ export type Verdict =
 
 /**
  * Submits envelopes, each as JSON text. Lines of one entity or one id go in turn, and the others side by side.
- * If a line meets an outage, none behind it is recorded, so sending all of them again keeps their order.
+ * An outage or a full backlog is waited out for `retryMs`. If a line still fails, none behind it is recorded, so
+ * sending all of them again keeps their order.
  */
 export async function submitLines(
   app: App,
   once: Once,
   lines: string[],
-  scope: string | undefined,
+  { scope, retryMs = 0 }: { scope: string | undefined; retryMs: number | undefined },
 ): Promise<Verdict[]> {
+  const deadline = performance.now() + Math.min(retryMs, MAX_RETRY_MS);
   const latest = new Map<string, Promise<Verdict>>();
   const verdicts: (Verdict | Promise<Verdict>)[] = [];
   for (const line of await Promise.all(lines.map((text) => prepare(app, text, scope)))) {
@@ -31,7 +36,9 @@ export async function submitLines(
       continue;
     }
     const { identity, envelope, turns } = line;
-    const verdict = Promise.all(turns.map((turn) => latest.get(turn))).then(() => send(once, identity, envelope));
+    const verdict = Promise.all(turns.map((turn) => latest.get(turn))).then(() =>
+      send(once, identity, envelope, deadline),
+    );
     for (const turn of turns) latest.set(turn, verdict);
     verdicts.push(verdict);
   }
@@ -73,17 +80,18 @@ async function entityOf(app: App, { command: name, input }: OpenedEnvelope): Pro
   }
 }
 
-async function send(
-  once: Once,
-  identity: Identity,
-  { command, input, runAt, trace }: OpenedEnvelope,
-): Promise<Verdict> {
-  try {
-    const { replayed } = await once.submit(command, input, { ...identity, runAt, traceparent: trace });
-    return { outcome: replayed ? 'replayed' : 'new', ...identity };
-  } catch (error) {
-    if (error instanceof OncewardError && error.code !== 'UNAVAILABLE') return refused(error, identity);
-    throw error;
+async function send(once: Once, identity: Identity, envelope: OpenedEnvelope, deadline: number): Promise<Verdict> {
+  const { command, input, runAt, trace } = envelope;
+  for (;;) {
+    try {
+      const { replayed } = await once.submit(command, input, { ...identity, runAt, traceparent: trace });
+      return { outcome: replayed ? 'replayed' : 'new', ...identity };
+    } catch (error) {
+      if (!(error instanceof OncewardError)) throw error;
+      if (error.code !== 'UNAVAILABLE') return refused(error, identity);
+      if (performance.now() >= deadline) throw error;
+    }
+    await pause(RETRY_PAUSE_MS);
   }
 }
 

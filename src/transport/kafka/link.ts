@@ -60,6 +60,14 @@ export class KafkaLink {
     }
   }
 
+  /** Throws unless a broker answers and takes the login. */
+  async probe(): Promise<void> {
+    const session = await this.openSession();
+    const admin = session.admin();
+    const answer = admin.connect().then(() => admin.listTopics());
+    await within(SEND_MS, 'Reaching Kafka', answer).finally(() => session.end());
+  }
+
   async close(): Promise<void> {
     this.closed = true;
     const outlets = [...this.outlets].map(([topic, outlet]) => this.drop(topic, outlet));

@@ -16,11 +16,12 @@ const DEADLINE_MS = 10_000;
 /** It only reads, and answers whatever is down. */
 export async function doctor(pipeline: Pipeline): Promise<Check[]> {
   const { redis } = pipeline;
-  const [database, cache] = await Promise.all([
+  const findings = await Promise.all([
     examineDatabase(pipeline),
     redis ? readRedisVitals(redis).then(judgeRedis) : [ok('redis', 'None is set, so work goes through Postgres.')],
+    examineKafka(pipeline),
   ]);
-  return [...database, ...cache, ...examineQueues(pipeline)];
+  return [...findings.flat(), ...examineQueues(pipeline)];
 }
 
 async function examineDatabase(pipeline: Pipeline): Promise<Check[]> {
@@ -55,6 +56,15 @@ async function examineSchema({ app, postgres }: Pipeline): Promise<Check> {
     const end = error.message.lastIndexOf('. ') + 1;
     return fail('schema', error.message.slice(0, end), error.message.slice(end).trim());
   }
+}
+
+async function examineKafka({ endpoints }: Pipeline): Promise<Check[]> {
+  const probing = endpoints.probeKafka();
+  if (!probing) return [];
+  return probing.then(
+    () => [ok('kafka', 'A broker answers.')],
+    (error: unknown) => [fail('kafka', describeError(error), 'Start it, or check KAFKA_BROKERS and the login.')],
+  );
 }
 
 /** Only a process with a worker reads queues. */
