@@ -1,4 +1,4 @@
-import type { Redis } from 'ioredis';
+import type { Cluster, Redis } from 'ioredis';
 import type { ClientConfig, Pool } from 'pg';
 import { pino } from 'pino';
 import type { App } from './app/app.js';
@@ -13,11 +13,12 @@ import { ResultCache } from './redis/cache.js';
 import { RedisChannel } from './redis/channel.js';
 import { RedisLink } from './redis/link.js';
 import { Locks } from './redis/locks.js';
+import { isCluster } from './redis/target.js';
 import { redisTokens } from './redis/tokens.js';
 import { SetupError } from './request/errors.js';
 import { describeError, type Logger } from './request/log.js';
 import { MIN_LEASE_MS, settings } from './settings.js';
-import { Endpoints } from './transport/endpoints.js';
+import { checkHashTag, Endpoints } from './transport/endpoints.js';
 import type { KafkaOptions } from './transport/kafka/client.js';
 import { KafkaLink } from './transport/kafka/link.js';
 import { kafkaSetup } from './transport/kafka/setup.js';
@@ -28,12 +29,12 @@ export interface ConnectOptions {
   /** A URL, your own pool, or `{ dataDir }` for PGlite (in memory without a folder). Default: `DATABASE_URL`. */
   database?: string | Pool | { dataDir?: string | undefined } | undefined;
   /** A URL, your own client, or `null` for none. Default: `REDIS_URL`. */
-  redis?: string | Redis | null | undefined;
+  redis?: string | Redis | Cluster | null | undefined;
   /** Brokers or your own client, or `null` for none. Default: `KAFKA_BROKERS` and the other `KAFKA_` variables. */
   kafka?: KafkaOptions | null | undefined;
   /** `null` for none. Default: `ONCEWARD_TRANSPORT`, or BullMQ if there is Redis, or else Kafka if there is that. */
   transport?: 'bullmq' | 'kafka' | null | undefined;
-  /** The name of the queue or topic. Default: `ONCEWARD_QUEUE`, or `onceward-<app>`. */
+  /** The name of the queue or topic. Default: `ONCEWARD_QUEUE`, or `onceward-<app>`, in braces on Redis Cluster. */
   queue?: string | undefined;
   /** A dead worker's request runs again after about this long. Default: `ONCEWARD_LEASE_MS`, or 15,000. */
   leaseMs?: number | undefined;
@@ -54,9 +55,9 @@ export async function openAdapters(app: App, options: ConnectOptions): Promise<O
   const log = options.logger ?? pino({ level: 'warn' }, process.stderr);
   const leaseMs = checkWhole('leaseMs', options.leaseMs ?? settings.leaseMs(), MIN_LEASE_MS);
   const redisTarget = options.redis === undefined ? settings.redisUrl() : options.redis;
-  const queue = options.queue ?? settings.queue() ?? `onceward-${app.name}`;
   const kafkaOptions = kafkaSetup(options.kafka);
-  const chosen = chooseTransport(options, { bullmq: Boolean(redisTarget), kafka: Boolean(kafkaOptions) }, queue);
+  const chosen = chooseTransport(options, { bullmq: Boolean(redisTarget), kafka: Boolean(kafkaOptions) });
+  const queue = queueName(app, options, chosen, Boolean(redisTarget && isCluster(redisTarget)));
   const kafka = kafkaOptions && new KafkaLink(kafkaOptions, leaseMs, log);
   const topic =
     kafka && chosen === 'kafka' ? new KafkaTransport(kafka, queue, kafkaOptions.groupId ?? queue) : undefined;
@@ -100,7 +101,6 @@ type TransportName = 'bullmq' | 'kafka';
 function chooseTransport(
   { transport }: ConnectOptions,
   has: Record<TransportName, boolean>,
-  queue: string,
 ): TransportName | undefined {
   if (transport === null) return undefined;
   const name = transport ? '`transport`' : 'ONCEWARD_TRANSPORT';
@@ -108,9 +108,16 @@ function chooseTransport(
   if (chosen && !Object.hasOwn(has, chosen)) throw new SetupError(`${name} must be one of bullmq, kafka.`);
   if (chosen === 'bullmq' && !has.bullmq) throw new SetupError(`${name} is bullmq, which needs Redis. Set REDIS_URL.`);
   if (chosen === 'kafka' && !has.kafka) throw new SetupError(`${name} is kafka, which needs KAFKA_BROKERS.`);
-  if (chosen === 'kafka') checkTopicName(queue);
-  if (!/^[\w.{}-]+$/.test(queue)) throw new SetupError('The queue name takes letters, digits and . - _ { } only.');
   return chosen;
+}
+
+function queueName(app: App, options: ConnectOptions, transport: TransportName | undefined, cluster: boolean): string {
+  const tagged = cluster && transport === 'bullmq';
+  const queue = options.queue ?? settings.queue() ?? (tagged ? `{onceward-${app.name}}` : `onceward-${app.name}`);
+  if (transport === 'kafka') checkTopicName(queue);
+  if (!/^[\w.{}-]+$/.test(queue)) throw new SetupError('The queue name takes letters, digits and . - _ { } only.');
+  if (tagged) checkHashTag('The queue', queue);
+  return queue;
 }
 
 async function openDatabase(app: App, options: ConnectOptions): Promise<{ driver: Driver; config?: ClientConfig }> {

@@ -70,13 +70,15 @@ function kafkaSasl(): { mechanism: SaslMechanism; username: string; password: st
   return undefined;
 }
 
+const REDIS_SCHEMES = ['', '+cluster', '+sentinel'].flatMap((kind) => [`redis${kind}`, `rediss${kind}`]);
+
 export const MIN_LEASE_MS = 200;
 
 export const settings = {
   databaseUrl: (): string | undefined => url('DATABASE_URL', ['postgres', 'postgresql']),
   dataDir: (): string => text('ONCEWARD_DATA_DIR') ?? '.onceward',
   poolSize: (): number | undefined => whole('ONCEWARD_POOL_SIZE', 3),
-  redisUrl: (): string | undefined => url('REDIS_URL', ['redis', 'rediss']),
+  redisUrl: (): string | undefined => url('REDIS_URL', REDIS_SCHEMES),
   kafkaBrokers: (): string[] => text('KAFKA_BROKERS')?.match(/[^\s,]+/g) ?? [],
   kafkaSsl,
   kafkaSasl,

@@ -1,5 +1,6 @@
 import { Batcher } from '../flow/batcher.js';
-import { keyPrefix, type RedisLink } from './link.js';
+import { KeySpace } from './keys.js';
+import type { RedisLink } from './link.js';
 
 // Larger records would crowd a Redis that must not evict, and are rarely asked for twice.
 const MAX_CACHED_LENGTH = 16 * 1024;
@@ -13,7 +14,6 @@ interface Entry {
 
 /** Final records that someone has asked for. A miss, or a failure, sends the caller to Postgres. */
 export class ResultCache {
-  private readonly prefix: string;
   private readonly reads: Batcher<string, string | null>;
   private readonly writes: Batcher<Entry, undefined>;
 
@@ -21,24 +21,25 @@ export class ResultCache {
     private readonly link: RedisLink,
     app: string,
   ) {
-    this.prefix = `${keyPrefix(app)}:result:`;
+    const space = new KeySpace(app, 'result', link.client.isCluster);
+    const read = (keys: string[]): Promise<(string | null)[]> => link.client.mget(keys.map((key) => space.key(key)));
+    const write = (entries: Entry[]): Promise<unknown[] | null> =>
+      link.client.pipeline(entries.map(({ key, text, ttlMs }) => ['set', space.key(key), text, 'PX', ttlMs])).exec();
     this.reads = new Batcher({ limit: 512, parallel: 2 }, async (keys) => {
-      return (await link.attempt((client) => client.mget(keys))) ?? [];
+      return (await link.attempt(() => space.bySlot(keys, String, read))) ?? [];
     });
     this.writes = new Batcher({ limit: 512 }, async (entries) => {
-      await link.attempt((client) =>
-        client.pipeline(entries.map(({ key, text, ttlMs }) => ['set', key, text, 'PX', ttlMs])).exec(),
-      );
+      await link.attempt(() => space.bySlot(entries, ({ key }) => key, write));
       return [];
     });
   }
 
   async get(key: string): Promise<string | undefined> {
-    return this.link.available ? ((await this.reads.add(this.prefix + key)) ?? undefined) : undefined;
+    return this.link.available ? ((await this.reads.add(key)) ?? undefined) : undefined;
   }
 
   put(key: string, text: string, ttlMs: number): void {
     if (ttlMs < 1 || text.length > MAX_CACHED_LENGTH || this.writes.backlog > MAX_WAITING_WRITES) return;
-    void this.writes.add({ key: this.prefix + key, text, ttlMs: Math.floor(ttlMs) });
+    void this.writes.add({ key, text, ttlMs: Math.floor(ttlMs) });
   }
 }

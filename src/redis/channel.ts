@@ -1,10 +1,11 @@
-import type { Redis } from 'ioredis';
 import type { Channel } from '../flow/channel.js';
-import { keyPrefix, type RedisLink } from './link.js';
+import { keyPrefix } from './keys.js';
+import type { RedisLink } from './link.js';
+import type { RedisClient } from './target.js';
 
 export class RedisChannel implements Channel {
   private readonly name: string;
-  private subscriber: Redis | undefined;
+  private subscriber: RedisClient | undefined;
 
   constructor(
     private readonly link: RedisLink,
@@ -20,8 +21,10 @@ export class RedisChannel implements Channel {
   listen(onMessage: (message: string) => void, onGap: () => void): void {
     const subscriber = this.link.open({ autoResubscribe: false });
     this.subscriber = subscriber;
-    subscriber.on('message', (_channel, message) => onMessage(message));
-    subscriber.on('ready', () => subscriber.subscribe(this.name).then(onGap, () => undefined));
+    subscriber.on('message', (_channel: string, message: string) => onMessage(message));
+    const subscribe = (): void => void subscriber.subscribe(this.name).then(onGap, () => undefined);
+    // A cluster client stays ready when it loses the node that it listens on, and may lose the subscription with it.
+    subscriber.on(subscriber.isCluster ? 'refresh' : 'ready', subscribe);
   }
 
   close(): void {

@@ -1,7 +1,8 @@
-import type { Redis, RedisOptions } from 'ioredis';
+import type { Cluster, RedisOptions } from 'ioredis';
 import { within } from '../flow/deadline.js';
 import { SetupError } from '../request/errors.js';
 import { describeError, type Logger } from '../request/log.js';
+import { type Dialer, dialerOf, type RedisClient, type RedisTarget } from './target.js';
 
 const COMMAND_TIMEOUT_MS = 2000;
 const CONNECT_WAIT_MS = 2000;
@@ -10,12 +11,12 @@ const REST_MS = 1000;
 
 /** A connection to Redis that fails fast. Redis only speeds things up, so nothing waits for it to come back. */
 export class RedisLink {
-  readonly client: Redis;
+  readonly client: RedisClient;
   private failing = false;
   private restUntil = 0;
 
   private constructor(
-    private readonly create: (options: RedisOptions) => Redis,
+    private readonly dialer: Dialer,
     private readonly log: Logger,
   ) {
     // A command in the offline queue would still run, long after its caller has given up.
@@ -24,18 +25,11 @@ export class RedisLink {
     this.client.on('ready', () => this.noteSuccess());
   }
 
-  /** A caller's client is copied, since locks, the queue and waiting each need other options. */
-  static async connect(target: string | Redis, log: Logger): Promise<RedisLink> {
-    if (typeof target !== 'string' && target.options.keyPrefix) {
-      throw new SetupError('BullMQ cannot use a Redis client with keyPrefix. Pass one without, and name the `queue`.');
-    }
-    const { Redis } = await import('ioredis');
-    const link = new RedisLink(
-      (options) => (typeof target === 'string' ? new Redis(target, options) : target.duplicate(options)),
-      log,
-    );
+  static async connect(target: RedisTarget, log: Logger): Promise<RedisLink> {
+    const link = new RedisLink(await dialerOf(target), log);
     const settled = new Promise((resolve) => link.client.once('ready', resolve).once('error', resolve));
     await within(CONNECT_WAIT_MS, 'Connecting to Redis', settled).catch((error) => link.noteFailure(error));
+    await link.refuseWrongMode();
     return link;
   }
 
@@ -44,13 +38,12 @@ export class RedisLink {
   }
 
   /** Another connection to the same server. The caller closes it. */
-  open(options: RedisOptions): Redis {
-    const retryStrategy = (tries: number): number => Math.min(tries * 100, 1000);
-    return this.create({ lazyConnect: false, retryStrategy, ...options }).on('error', () => undefined);
+  open(options: RedisOptions): RedisClient {
+    return this.dialer.dial(options).on('error', () => undefined);
   }
 
   /** The answer, or `undefined` if Redis could not give one. */
-  async attempt<Value>(work: (client: Redis) => Promise<Value>): Promise<Value | undefined> {
+  async attempt<Value>(work: (client: RedisClient) => Promise<Value>): Promise<Value | undefined> {
     if (!this.available) return undefined;
     try {
       const value = await work(this.client);
@@ -59,8 +52,7 @@ export class RedisLink {
     } catch (error) {
       this.restUntil = performance.now() + REST_MS;
       this.noteFailure(error);
-      // The connection may be half open, or lead to a primary that has become a replica.
-      if (this.client.status === 'ready') this.client.disconnect(true);
+      if (this.client.status === 'ready') this.reconnect();
       return undefined;
     }
   }
@@ -70,12 +62,27 @@ export class RedisLink {
     this.client.disconnect();
   }
 
+  /** The connection may be half open, or lead to a primary that has become a replica. */
+  private reconnect(): void {
+    // A cluster client that disconnects forgets every node but those it was given, which may be the ones that died.
+    if (this.client.isCluster) (this.client as Cluster).refreshSlotsCache();
+    else this.client.disconnect(true);
+  }
+
+  /** A cluster's node or a sentinel takes a plain connection, and then fails its commands. */
+  private async refuseWrongMode(): Promise<void> {
+    if (this.client.isCluster || !this.available) return;
+    const mode = /_mode:(cluster|sentinel)/.exec(await this.client.info('server').catch(() => ''))?.[1];
+    if (!mode) return;
+    this.close();
+    throw new SetupError(`Redis at ${this.dialer.address} is in ${mode} mode. Start REDIS_URL with redis+${mode}://.`);
+  }
+
   private noteFailure(error: unknown): void {
     if (this.failing) return;
     this.failing = true;
-    const { host, port } = this.client.options;
     this.log.warn(
-      { redis: `${host}:${port}`, error: describeError(error) },
+      { redis: this.dialer.address, error: describeError(error) },
       'Redis is not usable, so work goes on without it: safely, but slower. Start it, or check REDIS_URL.',
     );
   }
@@ -84,9 +91,4 @@ export class RedisLink {
     if (this.failing) this.log.info({}, 'Redis answers again');
     this.failing = false;
   }
-}
-
-/** The braces keep all of an app's keys in one cluster slot, so one script can take many. */
-export function keyPrefix(app: string): string {
-  return `onceward:{${app}}`;
 }

@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { Batcher } from '../flow/batcher.js';
 import type { Line } from '../request/identity.js';
-import { keyPrefix, type RedisLink } from './link.js';
+import { KeySpace } from './keys.js';
+import type { RedisLink } from './link.js';
 
 // If the reply is lost, the client sends the script again and finds its own token. That counts as acquired.
 const ACQUIRE = `
@@ -25,7 +26,7 @@ const RELEASE = `
     if redis.call('GET', lock) == token then redis.call('DEL', lock) end
   end`;
 
-type Script = (lines: Line[]) => Promise<number[] | null | undefined>;
+type Script = (lines: Line[]) => Promise<number[] | undefined>;
 
 /** Keeps duplicates and rivals in other processes away from the database. Postgres does not rely on it. */
 export class Locks {
@@ -36,14 +37,15 @@ export class Locks {
   private readonly renewals: NodeJS.Timeout;
 
   constructor(link: RedisLink, app: string, leaseMs: number) {
-    const prefix = `${keyPrefix(app)}:lock:`;
+    const { client } = link;
+    const space = new KeySpace(app, 'lock', client.isCluster);
     const script = (name: string, lua: string): Script => {
-      link.client.defineCommand(name, { lua });
-      return (lines) =>
-        link.attempt((client) => {
-          const keys = lines.map((line) => prefix + line);
-          return Reflect.get(client, name).call(client, keys.length, keys, this.token, Math.ceil(leaseMs / 1000));
-        });
+      client.defineCommand(name, { lua });
+      const run = (lines: Line[]): Promise<number[] | null> => {
+        const keys = lines.map((line) => space.key(line));
+        return Reflect.get(client, name).call(client, keys.length, keys, this.token, Math.ceil(leaseMs / 1000));
+      };
+      return (lines) => link.attempt(() => space.bySlot(lines, String, run));
     };
     this.acquiring = batched(script('acquireLocks', ACQUIRE));
     this.releasing = batched(script('releaseLocks', RELEASE));

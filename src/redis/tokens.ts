@@ -1,4 +1,5 @@
-import { keyPrefix, type RedisLink } from './link.js';
+import { KeySpace } from './keys.js';
+import type { RedisLink } from './link.js';
 
 /** Keys that expire. Each method gives `undefined` if the store cannot answer. */
 export interface TokenStore {
@@ -8,11 +9,11 @@ export interface TokenStore {
 }
 
 export function redisTokens(link: RedisLink, app: string): TokenStore {
-  const prefix = `${keyPrefix(app)}:token:`;
+  const space = new KeySpace(app, 'token', link.client.isCluster);
   return {
     add: (key, seconds) =>
-      link.attempt((client) => client.set(prefix + key, '', 'EX', seconds).then(() => true as const)),
-    has: (key) => link.attempt(async (client) => (await client.exists(prefix + key)) === 1),
-    delete: (key) => link.attempt((client) => client.del(prefix + key)),
+      link.attempt((client) => client.set(space.key(key), '', 'EX', seconds).then(() => true as const)),
+    has: (key) => link.attempt(async (client) => (await client.exists(space.key(key))) === 1),
+    delete: (key) => link.attempt((client) => client.del(space.key(key))),
   };
 }

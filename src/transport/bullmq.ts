@@ -1,5 +1,5 @@
 import { type Job, type JobJson, Queue, WaitingError, Worker } from 'bullmq';
-import type { Redis, RedisOptions } from 'ioredis';
+import type { Cluster, Redis, RedisOptions } from 'ioredis';
 import { chunks } from '../flow/batcher.js';
 import { within } from '../flow/deadline.js';
 import { describeError, type Logger } from '../request/log.js';
@@ -11,9 +11,9 @@ const DEADLINE_MS = 3000;
 
 export interface RedisSource {
   /** Fails at once while Redis is away. */
-  readonly client: Redis;
+  readonly client: Redis | Cluster;
   readonly available: boolean;
-  open(options: RedisOptions): Redis;
+  open(options: RedisOptions): Redis | Cluster;
 }
 
 export interface BullmqOptions {

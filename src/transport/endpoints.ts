@@ -56,6 +56,13 @@ export class Endpoints {
   private needBullmq(what: string, { queue, prefix }: { queue: string; prefix?: string }): BullmqOptions {
     if (!this.bullmq) throw new SetupError(`${what} needs Redis. Set REDIS_URL.`);
     if (queue === this.bullmq.queue && !prefix) throw new SetupError(`${what} is the app's own queue. Name another.`);
+    if (this.bullmq.redis.client.isCluster) checkHashTag(what, queue, prefix);
     return { ...this.bullmq, queue, prefix };
   }
+}
+
+/** BullMQ's scripts take several of a queue's keys, which a cluster allows within one slot only. */
+export function checkHashTag(what: string, queue: string, prefix = ''): void {
+  if (/^[^{]*\{[^}]+\}/.test(`${prefix}:${queue}`)) return;
+  throw new SetupError(`${what} is on Redis Cluster, so its name needs a hash tag, as in {${queue}}.`);
 }

@@ -35,7 +35,7 @@ function installedFolders(): string[] {
   return [...pathFolders(), ...versions.map((version) => join(DEBIAN_POSTGRES, version, 'bin'))];
 }
 
-function condaPrefix(name: Package): string {
+export function condaPrefix(name: string): string {
   // `nobody` cannot run a program from a checkout under /root.
   const reachable = !UNPRIVILEGED || spawnSync('/bin/sh', ['-c', 'cd "$0"', ROOT], UNPRIVILEGED).status === 0;
   return join(reachable ? join(ROOT, '.tools') : '/var/cache/onceward-tools', name);
