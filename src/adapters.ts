@@ -13,7 +13,7 @@ import { ResultCache } from './redis/cache.js';
 import { RedisChannel } from './redis/channel.js';
 import { RedisLink } from './redis/link.js';
 import { Locks } from './redis/locks.js';
-import { isCluster } from './redis/target.js';
+import { dialerOf, isCluster } from './redis/target.js';
 import { redisTokens } from './redis/tokens.js';
 import { SetupError } from './request/errors.js';
 import { describeError, type Logger } from './request/log.js';
@@ -72,7 +72,8 @@ export async function openAdapters(app: App, options: ConnectOptions): Promise<O
       return { postgres, log, channel, endpoints: new Endpoints(undefined, kafka), transport: topic, close };
     }
     const bullmq = chosen === 'bullmq' ? await import('./transport/bullmq.js') : undefined;
-    const redis = await RedisLink.connect(redisTarget, log);
+    const ssl = typeof redisTarget === 'string' ? settings.redisSsl() : undefined;
+    const redis = await RedisLink.connect(await dialerOf(redisTarget, ssl), log);
     const locks = new Locks(redis, app.name, leaseMs);
     return {
       postgres,

@@ -50,12 +50,17 @@ function file(name: string): Buffer | undefined {
   }
 }
 
+function sslFiles(server: 'KAFKA' | 'REDIS'): ConnectionOptions | undefined {
+  const [ca, cert, key] = ['CA', 'CERT', 'KEY'].map((part) => file(`${server}_SSL_${part}_FILE`));
+  if (!cert !== !key) throw new SetupError(`Set both ${server}_SSL_CERT_FILE and ${server}_SSL_KEY_FILE, or neither.`);
+  return ca || cert ? { ca, cert, key } : undefined;
+}
+
 function kafkaSsl(): ConnectionOptions | undefined {
   const wanted = oneOf('KAFKA_SSL', ['true', 'false']);
-  const [ca, cert, key] = ['CA', 'CERT', 'KEY'].map((part) => file(`KAFKA_SSL_${part}_FILE`));
-  if (!cert !== !key) throw new SetupError('Set both KAFKA_SSL_CERT_FILE and KAFKA_SSL_KEY_FILE, or neither.');
-  if (wanted === 'false' && (ca || cert)) throw new SetupError('KAFKA_SSL is false, but a KAFKA_SSL_ file is set.');
-  return wanted === 'true' || ca || cert ? { ca, cert, key } : undefined;
+  const files = sslFiles('KAFKA');
+  if (wanted === 'false' && files) throw new SetupError('KAFKA_SSL is false, but a KAFKA_SSL_ file is set.');
+  return files ?? (wanted === 'true' ? {} : undefined);
 }
 
 type SaslMechanism = 'plain' | 'scram-sha-256' | 'scram-sha-512';
@@ -79,6 +84,7 @@ export const settings = {
   dataDir: (): string => text('ONCEWARD_DATA_DIR') ?? '.onceward',
   poolSize: (): number | undefined => whole('ONCEWARD_POOL_SIZE', 3),
   redisUrl: (): string | undefined => url('REDIS_URL', REDIS_SCHEMES),
+  redisSsl: (): ConnectionOptions | undefined => sslFiles('REDIS'),
   kafkaBrokers: (): string[] => text('KAFKA_BROKERS')?.match(/[^\s,]+/g) ?? [],
   kafkaSsl,
   kafkaSasl,

@@ -2,7 +2,7 @@ import type { Cluster, RedisOptions } from 'ioredis';
 import { within } from '../flow/deadline.js';
 import { SetupError } from '../request/errors.js';
 import { describeError, type Logger } from '../request/log.js';
-import { type Dialer, dialerOf, type RedisClient, type RedisTarget } from './target.js';
+import type { Dialer, RedisClient } from './target.js';
 
 const COMMAND_TIMEOUT_MS = 2000;
 const CONNECT_WAIT_MS = 2000;
@@ -25,8 +25,8 @@ export class RedisLink {
     this.client.on('ready', () => this.noteSuccess());
   }
 
-  static async connect(target: RedisTarget, log: Logger): Promise<RedisLink> {
-    const link = new RedisLink(await dialerOf(target), log);
+  static async connect(dialer: Dialer, log: Logger): Promise<RedisLink> {
+    const link = new RedisLink(dialer, log);
     const settled = new Promise((resolve) => link.client.once('ready', resolve).once('error', resolve));
     await within(CONNECT_WAIT_MS, 'Connecting to Redis', settled).catch((error) => link.noteFailure(error));
     await link.refuseWrongMode();

@@ -1,5 +1,7 @@
+import type { ConnectionOptions } from 'node:tls';
 import type { Cluster, ClusterOptions, Redis, RedisOptions } from 'ioredis';
 import { SetupError } from '../request/errors.js';
+import { clientOfUrl } from './url.js';
 
 export type RedisClient = Redis | Cluster;
 /** A URL, or a caller's client. That is only copied, since locks, the queue and waiting each need other options. */
@@ -11,19 +13,14 @@ export interface Dialer {
   dial(options: RedisOptions): RedisClient;
 }
 
-// `URL` takes one host only.
-const GROUP_URL = /^redis(s?)\+(cluster|sentinel):\/\/(?:([^/?]*)@)?([^/?@]+)(?:\/([^/?]*))?(?:\/(\d+))?(?:\?(.*))?$/;
-const GROUP_FORMS = 'redis+cluster://user:password@host:port,host:port or redis+sentinel://host:port,host:port/name';
-const SENTINEL_PARAMETERS = ['sentinelUsername', 'sentinelPassword'];
-
 const retryStrategy = (tries: number): number => Math.min(tries * 100, 1000);
 
 export function isCluster(target: RedisTarget): boolean {
   return typeof target === 'string' ? /^rediss?\+cluster:/.test(target) : target.isCluster;
 }
 
-export async function dialerOf(target: RedisTarget): Promise<Dialer> {
-  const model = typeof target === 'string' ? await fromUrl(target) : target;
+export async function dialerOf(target: RedisTarget, ssl: ConnectionOptions | undefined): Promise<Dialer> {
+  const model = typeof target === 'string' ? await clientOfUrl(target, ssl) : target;
   if (model.options.keyPrefix) {
     throw new SetupError('BullMQ cannot use a Redis client with keyPrefix. Pass one without, and name the `queue`.');
   }
@@ -65,51 +62,4 @@ function sentinelOptions(): RedisOptions {
     sentinelRetryStrategy: retryStrategy,
     sentinelReconnectStrategy: retryStrategy,
   };
-}
-
-/** A client that never connects, and only holds the options. */
-async function fromUrl(url: string): Promise<RedisClient> {
-  const { Cluster, Redis } = await import('ioredis');
-  if (!/^rediss?\+/.test(url)) return new Redis(url, { lazyConnect: true });
-  const { kind, nodes, options } = readGroupUrl(url);
-  if (kind === 'sentinel') {
-    const { tls } = options;
-    return new Redis({
-      ...options,
-      sentinels: nodes,
-      sentinelTLS: tls,
-      enableTLSForSentinelMode: true,
-      lazyConnect: true,
-    });
-  }
-  // By default names are replaced by addresses, which a certificate would not match.
-  const dnsLookup: ClusterOptions['dnsLookup'] = (host, found) => found(null, host);
-  return new Cluster(nodes, { redisOptions: options, dnsLookup, lazyConnect: true });
-}
-
-function readGroupUrl(url: string): { kind: string; nodes: { host: string; port: number }[]; options: RedisOptions } {
-  try {
-    const [, secure, kind = '', login = '', hosts = '', name, db, query] = GROUP_URL.exec(url) ?? [];
-    const parameters = Object.fromEntries(new URLSearchParams(query));
-    const known = kind === 'sentinel' ? SENTINEL_PARAMETERS : [];
-    if (!kind || (kind === 'sentinel' ? !name : name || db)) throw new TypeError();
-    if (Object.keys(parameters).some((key) => !known.includes(key))) throw new TypeError();
-    const nodes = hosts.split(',').map((node) => {
-      const { hostname, port } = new URL(`redis://${node.trim()}`);
-      if (!hostname) throw new TypeError();
-      return { host: hostname.replace(/^\[|\]$/g, ''), port: Number(port || (kind === 'sentinel' ? 26_379 : 6379)) };
-    });
-    const { username, password } = new URL(`redis://${login}@host`);
-    const options: RedisOptions = {
-      ...parameters,
-      username: decodeURIComponent(username),
-      password: decodeURIComponent(password),
-      ...(name && { name: decodeURIComponent(name), db: Number(db ?? 0) }),
-      ...(secure && { tls: {} }),
-    };
-    return { kind, nodes, options };
-  } catch {
-    // With no cause, since that would hold the password.
-    throw new SetupError(`REDIS_URL must have the form ${GROUP_FORMS}.`);
-  }
 }

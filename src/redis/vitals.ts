@@ -1,4 +1,6 @@
+import type { Cluster } from 'ioredis';
 import type { RedisLink } from './link.js';
+import type { RedisClient } from './target.js';
 
 export interface RedisVitals {
   version: string;
@@ -11,14 +13,34 @@ export interface RedisVitals {
   lastWriteFailed: boolean;
 }
 
-/** From INFO, since hosted services forbid CONFIG. `undefined` if Redis does not answer. */
+/** From INFO, since hosted services forbid CONFIG. A cluster is as well as its worst primary. `undefined` if it is down. */
 export async function readRedisVitals(redis: RedisLink): Promise<RedisVitals | undefined> {
-  const info = await redis.attempt((client) => client.info());
-  if (info === undefined) return undefined;
+  const nodes = (await redis.attempt(askPrimaries))?.map(readInfo);
+  if (!nodes?.[0]) return undefined;
+  return {
+    version: nodes[0].version,
+    isReplica: nodes.every(({ isReplica }) => isReplica),
+    evictionPolicy: (nodes.find(({ evictionPolicy }) => evictionPolicy !== 'noeviction') ?? nodes[0]).evictionPolicy,
+    usedShare: Math.max(...nodes.map(({ usedShare }) => usedShare)),
+    appendOnly: nodes.every(({ appendOnly }) => appendOnly),
+    lastWriteFailed: nodes.some(({ lastWriteFailed }) => lastWriteFailed),
+  };
+}
+
+async function askPrimaries(client: RedisClient): Promise<string[]> {
+  if (!client.isCluster) return [await client.info()];
+  // The client forgets a node that has died, but the others know that its slots are unserved.
+  if (!/^cluster_slots_ok:16384\b/m.test(await client.cluster('INFO'))) return [];
+  return Promise.all((client as Cluster).nodes('master').map((node) => node.info()));
+}
+
+function readInfo(info: string): RedisVitals {
   const field = (name: string): string | undefined => new RegExp(`^${name}:(.*)$`, 'm').exec(info)?.[1];
   const limit = Number(field('maxmemory'));
+  const valkey = field('valkey_version');
   return {
-    version: field('redis_version') ?? 'of an unknown version',
+    // Valkey gives a fixed `redis_version`, for old clients.
+    version: valkey ? `(Valkey ${valkey})` : (field('redis_version') ?? 'of an unknown version'),
     isReplica: field('role') === 'slave',
     evictionPolicy: field('maxmemory_policy'),
     usedShare: limit > 0 ? Number(field('used_memory')) / limit : 0,
