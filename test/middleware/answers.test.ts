@@ -103,6 +103,45 @@ describe.for(NAMES)('%s', (name) => {
     expect(await effects()).toBe(2);
   });
 
+  test('nor does the failure that a hang-up or a timeout causes, unless crashes may run again', async ({ world }) => {
+    const pause = latch();
+    const route = async ({ path }) => {
+      if (path !== '/') return { status: Number(path.slice(1)), body: 'too slow' };
+      await pause.opened;
+      throw new DOMException('The client has left.', 'AbortError');
+    };
+    const { open, send, hangUp, effects, once } = await openShop(world, name, route);
+    const controller = new AbortController();
+    open('k', { signal: controller.signal }).catch(() => undefined);
+    await until(effects);
+    await hangUp(controller);
+    pause.open();
+    await until(async () => (await once.lookup('k', { scope: 'ada' })).status !== 'running');
+    expect((await send('k')).code).toBe('REQUEST_PARKED');
+    for (const status of [408, 504]) {
+      const post = () => send(String(status), { path: `/${status}` });
+      expect([await post(), await post()]).toMatchObject([{ status }, { code: 'REQUEST_PARKED' }]);
+    }
+    expect(await effects()).toBe(3);
+
+    const bold = await openShop(world, name, route, { onCrash: 'rerun' });
+    for (const _ of [1, 2]) expect((await bold.send('again', { path: '/504' })).status).toBe(504);
+    expect(await effects()).toBe(5);
+  });
+
+  test('doubt that comes after the key was freed still gets an answer', async ({ world }) => {
+    const pause = latch();
+    const route = () => pause.opened.then(() => Promise.reject(inDoubt()));
+    const { send, effects, once } = await openShop(world, name, route, { onCrash: 'rerun' });
+    const answer = send('k');
+    await until(effects);
+    // What a later run leaves behind, if it takes the key over and fails.
+    await world.sql(`update onceward.pending set status = 'queued', fence = gen_random_uuid()`);
+    pause.open();
+    expect((await answer).status).toBe(500);
+    expect((await once.lookup('k', { scope: 'ada' })).status).toBe('queued');
+  });
+
   test('a failure runs again, a decline is replayed, and doubt parks until an operator answers', async ({ world }) => {
     const stream = new PassThrough();
     const route = ({ path, run }) => {

@@ -2,6 +2,7 @@ import { createReadStream } from 'node:fs';
 import { pipeline, Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import compression from 'compression';
+import timeout from 'connect-timeout';
 import express5 from 'express';
 import express4 from 'express4';
 import { inDoubt } from 'onceward';
@@ -73,6 +74,15 @@ describe.for([4, 5])('Express %i', (version) => {
       expect(gist(second), path).toEqual(gist(first));
       expect([first.status < 400, first.text.length > 1, second.replayed], path).toEqual([true, true, true]);
     }
+  });
+
+  test("connect-timeout's 503 parks the key, since the route is still at work", async ({ world }) => {
+    let runs = 0;
+    const { send } = await serve(world, express, (app, protect) => {
+      app.post('/', protect, timeout(20), () => void runs++);
+    });
+    expect([await send('k'), await send('k')]).toMatchObject([{ status: 503 }, { code: 'REQUEST_PARKED' }]);
+    expect(runs).toBe(1);
   });
 
   test('doubt parks from any kind of handler, and so does an answer that breaks off', async ({ world }) => {

@@ -2,9 +2,11 @@ import { serve } from '@hono/node-server';
 import Fastify from 'fastify';
 import { Hono } from 'hono';
 import { streamText } from 'hono/streaming';
+import { timeout } from 'hono/timeout';
+import { inDoubt } from 'onceward';
 import { idempotency as forFastify } from 'onceward/fastify';
 import { idempotency as forHono } from 'onceward/hono';
-import { expect, test } from '../support/index.js';
+import { expect, test, until } from '../support/index.js';
 import { clientOf, connectShop, latch } from './frameworks.js';
 
 const both = (answer) => [false, true].map((replayed) => ({ ...answer, replayed }));
@@ -50,9 +52,9 @@ test("Hono's other ways to read and to answer", async ({ world }) => {
   const protect = forHono(once, { scope: false, maxBodyBytes: 1000 });
   const reading = (read) => (c, next) => read(c.req).then(next);
   const app = new Hono().onError((_error, c) => c.text('Broken', 500));
-  app.use((c, next) => {
+  app.use(async (c, next) => {
     c.header('x-outer', 'yes');
-    return next();
+    await next();
   });
   app.post(
     '/json',
@@ -96,4 +98,35 @@ test("Hono's other ways to read and to answer", async ({ world }) => {
   expect(await each('/helper', '', '')).toMatchObject(both({ text: 'flows' }));
   expect(await each('/forgetful', '')).toMatchObject([{ status: 500 }]);
   expect((await once.lookup('/forgetful')).status).toBe('queued');
+});
+
+test("Hono's timeout, on either side, and an error handler that throws again leave the key parked", async ({
+  world,
+}) => {
+  const once = await connectShop(world);
+  const protect = forHono(once, { scope: false });
+  const pause = latch();
+  const ran = [];
+  const slow = async (c) => {
+    ran.push(c.req.path);
+    await pause.opened;
+    return c.text('paid');
+  };
+  const app = new Hono().onError((error) => {
+    if ('getResponse' in error) return error.getResponse();
+    throw error;
+  });
+  app.post('/outer', timeout(20), protect, slow);
+  app.post('/inner', protect, timeout(20), slow);
+  app.post('/doubt', protect, () => Promise.reject(inDoubt()));
+  const { send } = await clientOf(world, serve({ fetch: app.fetch, port: 0, hostname: '127.0.0.1' }));
+  const post = (path) => send(path, { path });
+  expect([await post('/outer'), await post('/inner')]).toMatchObject([{ status: 504 }, { status: 504 }]);
+  await until(() => ran.length === 2);
+  pause.open();
+  expect((await post('/doubt')).code).toBe('REQUEST_PARKED');
+  for (const path of ['/outer', '/inner', '/doubt']) {
+    await until(async () => (await once.lookup(path)).status !== 'running');
+    expect((await once.lookup(path)).status, path).toBe('parked');
+  }
 });

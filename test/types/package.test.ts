@@ -36,7 +36,12 @@ function install(modules) {
   for (const file of ['package.json', ...files]) {
     cpSync(join(ROOT, file), join(modules, 'onceward', file), { recursive: true });
   }
-  for (const name of [...Object.keys({ ...dependencies, ...peerDependencies }), 'zod', '@types/node']) {
+  for (const name of [
+    ...Object.keys({ ...dependencies, ...peerDependencies }),
+    'zod',
+    '@types/node',
+    '@types/express',
+  ]) {
     mkdirSync(dirname(join(modules, name)), { recursive: true });
     symlinkSync(join(ROOT, 'node_modules', name), join(modules, name));
   }

@@ -18,6 +18,8 @@ export interface Incoming {
   keyHeader: string | undefined;
   contentType: string | undefined;
   content(maxBytes: number): Promise<Content>;
+  /** Whether the app has given up waiting for the route. */
+  timedOut?(): boolean;
 }
 
 /** Answer with `reply`, or run the route into `recording`. With neither, the request is not protected. */
@@ -28,7 +30,8 @@ export interface Admission {
 
 const SAFE_METHODS = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE']);
 // Each asks the client to send the same request again, later or with fresh credentials.
-const TRY_AGAIN = new Set([401, 408, 425, 429]);
+const TRY_AGAIN = new Set([401, 425, 429]);
+const TIMEOUTS = new Set([408, 504]);
 // A browser shows the answer to the second click, and does not retry.
 const FORM_WAIT_MS = 10_000;
 const ADMITTED = Symbol.for('onceward.admitted');
@@ -93,7 +96,7 @@ export class Idempotency<Request extends object> {
     const input = { method, path, query: digestPairs(url.slice(path.length + 1)), body: content.digest };
     const { waitMs = inForm ? FORM_WAIT_MS : 0 } = this.policy;
     Object.defineProperty(request, ADMITTED, { value: true });
-    return this.enter({ requestId, scope, input, name, onCrash, timeoutMs, requireToken, waitMs });
+    return this.enter({ requestId, scope, input, name, onCrash, timeoutMs, requireToken, waitMs }, incoming);
   }
 
   private async scopeOf(request: Request): Promise<string> {
@@ -106,7 +109,7 @@ export class Idempotency<Request extends object> {
   }
 
   /** Resolves as soon as the route may run. The guard stays open until the recording is over. */
-  private enter(options: GuardOptions): Promise<Admission> {
+  private enter(options: GuardOptions, incoming: Incoming): Promise<Admission> {
     return new Promise((admit, refuse) => {
       let recording: Recording | undefined;
       let answered = false;
@@ -115,7 +118,7 @@ export class Idempotency<Request extends object> {
         admit({ recording });
         const answer = await recording.answer;
         answered = true;
-        return this.keep(answer);
+        return this.keep(answer, recording.gone || incoming.timedOut?.() === true);
       });
       const stored: Promise<Reply | undefined> = guarded.then(
         (value) => {
@@ -129,19 +132,28 @@ export class Idempotency<Request extends object> {
           const reply = refusalOf(thrown);
           if (reply && !recording && isRejection(thrown)) admit({ reply: replayed(reply) });
           else if (!recording) refuse(thrown);
-          return reply;
+          // The adapter may have kept the route's error from the app, which then sends nothing.
+          return reply ?? problem(500, 'INTERNAL_ERROR', 'The request failed, and may have taken effect.');
         },
       );
     });
   }
 
-  private keep(answer: Answer): unknown {
-    const { onServerError, replayHeaders, maxAnswerBytes } = this.policy;
+  private keep(answer: Answer, givenUp: boolean): unknown {
+    const { replayHeaders, maxAnswerBytes } = this.policy;
     const { status } = answer;
-    const next = status >= 500 ? onServerError : TRY_AGAIN.has(status) ? 'rerun' : 'replay';
+    const next = this.fateOf(status, givenUp);
     if (next === 'replay') return toStored(answer, replayHeaders, maxAnswerBytes);
     const failure = new Error(`The route answered ${status}.`);
     throw next === 'park' ? inDoubt(failure) : failure;
+  }
+
+  private fateOf(status: number, givenUp: boolean): 'rerun' | 'replay' | 'park' {
+    const { onServerError, onCrash } = this.policy;
+    if (status < 500 && !TIMEOUTS.has(status)) return TRY_AGAIN.has(status) ? 'rerun' : 'replay';
+    // A hang-up or a timeout cuts a route short at any point, as a crash does, or leaves it at work.
+    const cutShort = givenUp || TIMEOUTS.has(status);
+    return cutShort && onServerError === 'rerun' ? onCrash : onServerError;
   }
 }
 

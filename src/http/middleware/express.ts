@@ -21,6 +21,8 @@ export function idempotency(once: Pick<Once, 'guard'>, options: IdempotencyOptio
       keyHeader: request.get('idempotency-key'),
       contentType: request.get('content-type'),
       content: (maxBytes) => contentOf(request, maxBytes),
+      // The mark of connect-timeout, whose answer is a plain 503.
+      timedOut: () => Reflect.get(request, 'timedout') === true,
     });
     admission
       .then(({ reply, recording }) => {

@@ -36,7 +36,10 @@ export function idempotency<AppEnv extends Env = any>(
     if (signal.aborted) recording.hangUp();
     signal.addEventListener('abort', () => recording.hangUp());
     try {
-      await next();
+      // An app's `onError` may throw again what it does not know.
+      await next().catch((thrown: unknown) => {
+        if (!isVerdict(context.error)) throw thrown;
+      });
       if (isVerdict(context.error)) recording.fail(context.error);
       else if (context.finalized) await record(context, recording);
     } finally {

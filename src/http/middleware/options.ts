@@ -17,7 +17,7 @@ export interface IdempotencyOptions<Request> {
   waitMs?: number;
   /** What the retry of a 5xx meets. Default `rerun`. */
   onServerError?: AfterServerError;
-  /** What a route leaves behind if its process dies: a parked key (the default), or a free one. */
+  /** What a crash, a timeout or a 5xx after a hang-up leaves behind: a parked key (the default), or a free one. */
   onCrash?: 'park' | 'rerun';
   /** A route that has not ended its answer by then counts as crashed. Default 300,000. */
   timeoutMs?: number;
