@@ -3,6 +3,7 @@ import { chmodSync, cpSync, existsSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { buildDashboard } from './build-dashboard.mjs';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 const tsc = join(dirname(createRequire(import.meta.url).resolve('typescript/package.json')), 'bin/tsc');
@@ -14,4 +15,5 @@ for (const format of ['esm', 'cjs']) {
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');
 // Both builds then find the SQL at the same relative path as the source does.
 cpSync('migrations', 'dist/migrations', { recursive: true });
+await buildDashboard('src/http/dashboard', 'dist/dashboard');
 if (existsSync('dist/esm/cli/main.js')) chmodSync('dist/esm/cli/main.js', 0o755);

@@ -2,6 +2,7 @@ export type { ConnectOptions } from './adapters.js';
 export type {
   Admin,
   EventRecord,
+  Findings,
   History,
   HistoryEntry,
   ListedRequest,

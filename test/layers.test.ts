@@ -68,7 +68,7 @@ test('every import keeps to the layers', () => {
   const files = readdirSync(ROOT)
     .filter((folder) => folder === 'src' || folder === 'workers')
     .flatMap((folder) => readdirSync(join(ROOT, folder), { recursive: true }).map((file) => `${folder}/${file}`))
-    .filter((file) => /\.[cm]?ts$/.test(file));
+    .filter((file) => /\.([cm]?ts|tsx)$/.test(file));
   expect(files).toContain('src/request/json.ts');
   expect(files.flatMap((file) => faultsIn(file, readFileSync(join(ROOT, file), 'utf8')))).toEqual([]);
 });

@@ -146,6 +146,15 @@ export interface QuarantineEntry {
   note: string | null;
 }
 
+/** What is known of one id, in every scope. Each list holds up to 200. */
+export interface Findings {
+  requests: ListedRequest[];
+  /** Where only its tombstone is left. */
+  expired: { scope: string }[];
+  /** Refused messages that carried it, in any state. */
+  quarantined: QuarantineEntry[];
+}
+
 export interface Quarantine {
   /** By default, the entries that are waiting. */
   list(options?: PageOptions & { state?: QuarantineEntry['state'] | undefined }): Promise<Page<QuarantineEntry>>;
@@ -157,6 +166,7 @@ export interface Quarantine {
 /** For operators. An action that does not fit the request's state throws `NOT_APPLICABLE`. */
 export interface Admin {
   list(options?: ListFilter & PageOptions): Promise<Page<ListedRequest>>;
+  find(requestId: string): Promise<Findings>;
   history(requestId: string, options?: { scope?: string | undefined }): Promise<History>;
   /** Gives a parked request a fresh set of attempts. It clears no doubt. */
   redrive(requestId: string, options?: ActionOptions): Promise<RequestRecord>;

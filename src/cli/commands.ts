@@ -86,7 +86,9 @@ async function run(path: string, logger: Logger, roles: Roles): Promise<void> {
       );
     }
     if (roles.worker) worker = await once.work({ drainMs });
-    if (roles.dev && api && server) process.stdout.write(tour(app, server.url, !isKeyless(app, api.apiKeys)));
+    if (roles.dev && api && server && admin) {
+      process.stdout.write(tour(app, server.url, admin.url, !isKeyless(app, api.apiKeys)));
+    }
     await stopped;
   } finally {
     const report = (error: unknown): void => logger.warn({ error: describeError(error) }, 'did not close cleanly');

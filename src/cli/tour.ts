@@ -25,7 +25,7 @@ function curlArguments(example: Example, url: string, earlier: readonly Example[
 }
 
 /** What `dev` prints once it is up: the app's examples, as lines for a POSIX shell. */
-export function tour({ name, examples }: App, url: string, secured: boolean): string {
+export function tour({ name, examples }: App, url: string, adminUrl: string, secured: boolean): string {
   // The key itself stays off the screen.
   const credentials = secured ? ' -H "Authorization: Bearer $API_KEY"' : '';
   const steps = examples.map((example, index) => {
@@ -34,5 +34,5 @@ export function tour({ name, examples }: App, url: string, secured: boolean): st
   });
   const invitation = `Try it from another terminal${secured ? ', with API_KEY set to one of your keys' : ''}:\n\n`;
   const ready = `${name} is ready at ${url}, and described at ${url}/openapi.json. Ctrl-C stops it.\n\n`;
-  return `\n${steps.length > 0 ? invitation : ''}${steps.join('')}${ready}`;
+  return `\n${steps.length > 0 ? invitation : ''}${steps.join('')}Dashboard: ${adminUrl}\n${ready}`;
 }

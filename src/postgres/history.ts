@@ -67,3 +67,9 @@ export function listRequests(
   );
   return select<ListedRow>(on, LIST, [app.name, before, limit, ...texts, since, until, app.retention.resultMs]);
 }
+
+/** The scopes that have used an id, tombstones included. */
+export function listScopes(on: Queryable, app: string, requestId: string, limit: number): Promise<{ scope: string }[]> {
+  const text = 'select scope from onceward.keys where app = $1 and request_id = $2 order by scope limit $3';
+  return select<{ scope: string }>(on, text, [app, requestId, limit]);
+}

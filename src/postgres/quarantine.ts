@@ -78,7 +78,13 @@ export async function findQuarantined(
 export async function listQuarantined(
   on: Queryable,
   app: string,
-  { id, state, before, limit }: { id?: string; state?: string; before?: string | undefined; limit: number },
+  {
+    id,
+    requestId,
+    state,
+    before,
+    limit,
+  }: { id?: string; requestId?: string; state?: string; before?: string | undefined; limit: number },
 ): Promise<QuarantineEntry[]> {
   const rows = await select<
     Omit<QuarantineEntry, 'createdAt' | 'body' | 'source'> & { createdAt: number; body: string; source: string | null }
@@ -88,9 +94,9 @@ export async function listQuarantined(
        encode(body, 'base64') as body, size > length(body) as truncated, state, actor, note
      from onceward.quarantine
      where app = $1 and ($2::bigint is null or id = $2) and ($3::text is null or state = $3)
-       and ($4::bigint is null or id < $4)
+       and ($4::bigint is null or id < $4) and ($6::text is null or request_id = $6)
      order by id desc limit $5`,
-    [app, id, state, before, limit],
+    [app, id, state, before, limit, requestId],
   );
   return rows.map((row) => ({
     ...row,

@@ -1,6 +1,8 @@
 import { hash } from 'node:crypto';
 import { invalidInput, OncewardError } from './errors.js';
 
+export { guardCommand, isGuard } from './guard-name.js';
+
 /** What names a request within its app. */
 export interface Identity {
   scope: string;
@@ -70,17 +72,6 @@ export function childId(parentId: string, name: string): string {
 
 export function isChildId(requestId: string): boolean {
   return requestId.startsWith(CHILD_PREFIX);
-}
-
-// No command's name has a colon, so no worker ever takes a guard for one of its own.
-const GUARD_PREFIX = 'guard:';
-
-export function guardCommand(name: string): string {
-  return GUARD_PREFIX + name;
-}
-
-export function isGuard({ command }: { command: string }): boolean {
-  return command.startsWith(GUARD_PREFIX);
 }
 
 /** One string for each identity. Neither part can hold the separator. */

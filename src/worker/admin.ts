@@ -4,7 +4,7 @@ import type { Pipeline } from '../pipeline/pipeline.js';
 import { checkKnownId, checkScope, type Identity } from '../request/identity.js';
 import { Actions } from './actions.js';
 import { doctor } from './doctor/doctor.js';
-import { history, list } from './inspection.js';
+import { find, history, list } from './inspection.js';
 import { metrics, overview } from './overview.js';
 import { QuarantineDesk } from './quarantine.js';
 import { purgeExpired } from './retention.js';
@@ -22,6 +22,7 @@ export function createAdmin(pipeline: Pipeline, gate: Gate): Admin {
   });
   return {
     list: (options = {}) => gate(() => list(pipeline, options)),
+    find: (id) => gate(() => find(pipeline, checkKnownId(id))),
     history: (id, options) => gate(() => history(pipeline, identify(id, options))),
     redrive: (id, options = {}) => gate(() => actions.redrive(identify(id, options), options)),
     cancel: (id, options = {}) => gate(() => actions.cancel(identify(id, options), options)),

@@ -1,12 +1,22 @@
-import type { History, HistoryEntry, ListedRequest, ListFilter, Page, PageOptions, StepRecord } from '../app/admin.js';
+import type {
+  Findings,
+  History,
+  HistoryEntry,
+  ListedRequest,
+  ListFilter,
+  Page,
+  PageOptions,
+  StepRecord,
+} from '../app/admin.js';
 import type { App } from '../app/app.js';
 import type { Waiting } from '../app/overview.js';
 import { toRecord } from '../intake/lookup.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
 import { readEvents } from '../postgres/events.js';
-import { type ListedRow, listRequests, readHistory } from '../postgres/history.js';
+import { type ListedRow, listRequests, listScopes, readHistory } from '../postgres/history.js';
 import { readSituation } from '../postgres/overview.js';
 import type { Postgres } from '../postgres/postgres.js';
+import { listQuarantined } from '../postgres/quarantine.js';
 import { findRequests, readInput } from '../postgres/requests.js';
 import { readSteps, type StoredStep } from '../postgres/steps.js';
 import { callKey } from '../request/call-key.js';
@@ -15,6 +25,7 @@ import { hideFields } from '../request/hide.js';
 import { type Identity, isGuard } from '../request/identity.js';
 
 const MAX_PAGE = 1000;
+const MAX_FOUND = 200;
 
 export function isRowId(text: unknown): text is string {
   return typeof text === 'string' && /^\d{1,18}$/.test(text);
@@ -47,6 +58,21 @@ export async function list(
     (range) => listRequests(postgres, app, options, range),
   );
   return { items: items.map((row) => toListed(app, row)), next };
+}
+
+export async function find(pipeline: Pipeline, requestId: string): Promise<Findings> {
+  const { app, postgres } = pipeline;
+  const [{ items }, scopes, quarantined] = await Promise.all([
+    list(pipeline, { requestId, limit: MAX_FOUND }),
+    listScopes(postgres, app.name, requestId, MAX_FOUND),
+    listQuarantined(postgres, app.name, { requestId, limit: MAX_FOUND }),
+  ]);
+  const known = await findRequests(
+    postgres,
+    app,
+    scopes.map(({ scope }) => ({ scope, requestId })),
+  );
+  return { requests: items, expired: scopes.filter((_, index) => known[index]?.status === null), quarantined };
 }
 
 export async function history({ app, postgres }: Pipeline, identity: Identity): Promise<History> {

@@ -9,6 +9,8 @@ async function takeTour(world, env) {
   await npm.waitForLine(/^orders is ready/, { timeoutMs: 60_000 });
   const shell = world.run('sh', ['-ec', npm.lines.filter((line) => /^(curl|#) /.test(line)).join('\n')], env);
   expect(await shell.exited()).toBe(0);
+  const [, dashboard] = /^Dashboard: (.*)/m.exec(npm.output);
+  expect(await (await fetch(`${dashboard}/dashboard.js`)).text()).toContain('Sign in to Onceward');
   expect(await npm.terminate()).toBe(0);
   expect(npm.output).toMatch(/INFO: stopped/);
 

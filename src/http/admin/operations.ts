@@ -93,6 +93,11 @@ const OPERATIONS = {
   app: operation({}, ({ app, actor }) => viewApp(app, actor)),
   overview: operation({ spanMs: optional(whole) }, ({ once }, options) => once.admin.overview(options)),
   list: operation({ ...FILTER, ...PAGE }, ({ once }, options) => once.admin.list(options)),
+  find: operation({ requestId: text }, async ({ app, once }, { requestId }) => {
+    const found = await once.admin.find(requestId);
+    const hidden = hiddenFields(app);
+    return { ...found, quarantined: found.quarantined.map((entry) => viewQuarantined(entry, hidden)) };
+  }),
   history: operation(REQUEST, ({ once }, { requestId, scope }) => once.admin.history(requestId, { scope })),
   lookup: operation({ ...REQUEST, waitMs: optional(whole) }, async ({ app, once }, { requestId, ...options }) => {
     const record = await once.lookup(requestId, options);

@@ -4,6 +4,7 @@ import type { AdminKey, Health, Once, Server } from '../../app/once.js';
 import { OncewardError, SetupError } from '../../request/errors.js';
 import type { Logger } from '../../request/log.js';
 import { bodyLimitFor, readBodies } from '../bodies.js';
+import { dashboardRoutes } from '../dashboard-routes.js';
 import { healthRoutes } from '../health.js';
 import { createHttp, listen } from '../listener.js';
 import { isLoopback } from '../loopback.js';
@@ -32,7 +33,7 @@ const HEADERS = {
   'x-frame-options': 'DENY',
 };
 
-/** The operators' port: probes, metrics and operations. */
+/** The operators' port: probes, metrics, operations and the dashboard. */
 export async function serveAdmin(app: App, once: Once, options: AdminOptions): Promise<Server> {
   const { host, port, keys, health, logger } = options;
   // Room for a resolved value, or for the longest line of a file and its neighbours, escaped as JSON strings.
@@ -40,6 +41,7 @@ export async function serveAdmin(app: App, once: Once, options: AdminOptions): P
   guard(http, createDoor(keys));
   readBodies(http);
   healthRoutes(http, health, 'operator');
+  dashboardRoutes(http);
   http.get('/metrics', async (_request, reply) =>
     reply.type('text/plain; version=0.0.4; charset=utf-8').send(await once.admin.metrics()),
   );

@@ -1,0 +1,74 @@
+import { Graph, layout, type Point } from '@dagrejs/dagre';
+import type { Machine } from './shapes.js';
+
+export const LINE_HEIGHT = 15;
+// Labels are monospaced, so their width is known without drawing them.
+const LETTER_WIDTH = 7.3;
+
+export interface Diagram {
+  width: number;
+  height: number;
+  /** `loops` are the events that leave the state as it is. No event leaves a `final` one. */
+  states: (Point & { name: string; width: number; height: number; loops: string[]; final: boolean })[];
+  arrows: (Point & { path: string; events: string[] })[];
+}
+
+function widthOf(lines: string[]): number {
+  return Math.max(...lines.map(({ length }) => length)) * LETTER_WIDTH;
+}
+
+/** Rounds each bend off, through the middles of the segments beside it. */
+function curve(points: Point[]): string {
+  const pieces = points.map(({ x, y }, place) => {
+    const next = points[place + 1];
+    if (place === 0 || !next) return `${place === 0 ? 'M' : 'L'}${x},${y}`;
+    return `Q${x},${y} ${(x + next.x) / 2},${(y + next.y) / 2}`;
+  });
+  return pieces.join(' ');
+}
+
+export function diagramOf({ transitions }: Machine): Diagram {
+  const moves = Object.entries(transitions).flatMap(([event, { from, to }]) =>
+    from.map((state) => ({ event, from: state, to })),
+  );
+  const eventsOf = (from: string, to: string): string[] =>
+    moves.filter((move) => move.from === from && move.to === to).map(({ event }) => event);
+  // Nodes are numbered, so that no name of a state means anything to the layout.
+  const names = [...new Set(moves.flatMap(({ from, to }) => [from, to]))];
+  const graph = new Graph().setGraph({
+    rankdir: 'LR',
+    nodesep: 36,
+    edgesep: 18,
+    ranksep: 36,
+    marginx: 12,
+    marginy: 12,
+  });
+  names.forEach((name, place) => {
+    const loops = eventsOf(name, name);
+    const final = !moves.some(({ from }) => from === name);
+    graph.setNode(`s${place}`, {
+      name,
+      loops,
+      final,
+      width: widthOf([name, ...loops.map((loop) => `↻ ${loop}`)]) + 32,
+      height: 36 + loops.length * LINE_HEIGHT,
+    });
+  });
+  for (const { from, to } of moves.filter((move) => move.from !== move.to)) {
+    const events = eventsOf(from, to);
+    graph.setEdge(`s${names.indexOf(from)}`, `s${names.indexOf(to)}`, {
+      events,
+      width: widthOf(events),
+      height: events.length * LINE_HEIGHT,
+      labelpos: 'c',
+    });
+  }
+  layout(graph);
+  const { width, height } = graph.graph();
+  return {
+    width,
+    height,
+    states: graph.nodes().map((node) => graph.node(node)),
+    arrows: graph.edges().map((edge) => ({ ...graph.edge(edge), path: curve(graph.edge(edge).points) })),
+  };
+}

@@ -1,0 +1,37 @@
+const UNITS = [
+  [86_400_000, 'd'],
+  [3_600_000, 'h'],
+  [60_000, 'min'],
+  [1000, 's'],
+] as const;
+
+export function number(value: number): string {
+  return value.toLocaleString('en', { maximumFractionDigits: value < 10 ? 2 : 0 });
+}
+
+export function counted(count: number, one: string, many = `${one}s`): string {
+  return `${number(count)} ${count === 1 ? one : many}`;
+}
+
+export function duration(ms: number): string {
+  const [size, unit] = UNITS.find(([size]) => ms >= size) ?? [1, 'ms'];
+  return `${Math.max(0, Math.floor(ms / size))} ${unit}`;
+}
+
+export function between(from: string, to: string): string {
+  return duration(Date.parse(to) - Date.parse(from));
+}
+
+export function relative(at: string): string {
+  const ms = Date.parse(at) - Date.now();
+  if (Math.abs(ms) < 1000) return 'just now';
+  return ms > 0 ? `in ${duration(ms)}` : `${duration(-ms)} ago`;
+}
+
+export function clock(at: string): string {
+  return new Date(at).toLocaleTimeString(undefined, { hour: '2-digit', minute: '2-digit', hourCycle: 'h23' });
+}
+
+export function moment(at: string): string {
+  return new Date(at).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'medium', hourCycle: 'h23' });
+}

@@ -1,0 +1,50 @@
+import { useEffect, useState } from 'preact/hooks';
+import { asProblem, news, type Problem } from './api.js';
+
+export interface Query<Data> {
+  /** The last good answer, which outlasts a failed refresh. */
+  data: Data | undefined;
+  problem: Problem | undefined;
+}
+
+export function refreshAll(): void {
+  news.dispatchEvent(new Event('changed'));
+}
+
+/** Loads when `key` changes, after each action, and as often as `everyMs` says while the tab is in view. */
+export function useQuery<Data>(
+  key: string,
+  load: () => Promise<Data>,
+  everyMs: (data: Data | undefined) => number | undefined = () => 5000,
+): Query<Data> {
+  const [state, setState] = useState<Query<Data> & { key: string }>();
+  useEffect(() => {
+    let timer: number | undefined;
+    let latest = 0;
+    let data: Data | undefined;
+    const run = async (): Promise<void> => {
+      clearTimeout(timer);
+      const turn = ++latest;
+      const outcome = await load().then(
+        (loaded) => ({ data: loaded, problem: undefined }),
+        (error: unknown) => ({ data, problem: asProblem(error) }),
+      );
+      if (turn !== latest) return;
+      data = outcome.data;
+      setState({ key, ...outcome });
+      const delay = everyMs(data);
+      if (delay !== undefined) timer = window.setTimeout(runIfSeen, delay);
+    };
+    const runIfSeen = (): void => void (document.hidden || run());
+    const ended = new AbortController();
+    news.addEventListener('changed', run, { signal: ended.signal });
+    document.addEventListener('visibilitychange', runIfSeen, { signal: ended.signal });
+    void run();
+    return () => {
+      latest++;
+      clearTimeout(timer);
+      ended.abort();
+    };
+  }, [key]);
+  return state?.key === key ? state : { data: undefined, problem: undefined };
+}

@@ -1,0 +1,80 @@
+import type { VNode } from 'preact';
+import { call } from '../data/api.js';
+import { between } from '../data/format.js';
+import { useQuery } from '../data/query.js';
+import { href } from '../data/route.js';
+import { type History, type Identity, keyOf } from '../data/shapes.js';
+import { Card, Facts, Heading } from '../parts/layout.js';
+import { EntityLink } from '../parts/request-table.js';
+import { Loaded } from '../parts/states.js';
+import { Copyable, Json, Scope, Status, Time } from '../parts/values.js';
+import { FindPage } from './find.js';
+import { Timeline } from './timeline.js';
+import { Verdict } from './verdict.js';
+
+function pace(history: History | undefined): number {
+  return history?.waiting ? 1000 : 5000;
+}
+
+export function RequestPage(identity: Identity): VNode {
+  const { requestId, scope } = identity;
+  // Null if it has expired, or is known only from quarantine or in another scope.
+  const load = async (): Promise<History | null> => {
+    const { items } = await call('list', { requestId, scope, limit: 1 });
+    return items.length > 0 ? call('history', { requestId, scope }) : null;
+  };
+  const query = useQuery(keyOf(identity), load, (history) => pace(history ?? undefined));
+  return (
+    <Loaded query={query}>
+      {(history) => (history ? <Story history={history} /> : <FindPage text={requestId} stay={scope !== ''} />)}
+    </Loaded>
+  );
+}
+
+function Story({ history }: { history: History }): VNode {
+  const { request, input } = history;
+  const { requestId, command, scope, createdAt, finishedAt } = request;
+  return (
+    <>
+      <Heading above={command} title={requestId}>
+        <Status {...request} />
+      </Heading>
+      <div aria-live="polite">
+        <Verdict history={history} />
+      </div>
+      <div class="story">
+        <Card title="Timeline">
+          <Timeline history={history} />
+        </Card>
+        <div class="stack">
+          <Card title="Details">
+            <Facts
+              facts={{
+                'Request id': <Copyable what="request id" text={requestId} />,
+                Scope: scope ? <a href={href('requests', { scope })}>{scope}</a> : <Scope scope="" />,
+                Command: <a href={href('requests', { command })}>{command}</a>,
+                Entity: request.entity !== null && <EntityLink request={request} />,
+                Attempts: request.attempts,
+                Accepted: <Time at={createdAt} exact />,
+                Took: finishedAt && between(createdAt, finishedAt),
+              }}
+            />
+          </Card>
+          <Card title="Input">
+            <Json value={input} />
+          </Card>
+          {request.status === 'succeeded' && (
+            <Card title="Result">
+              <Json value={request.result} />
+            </Card>
+          )}
+          {request.status === 'rejected' && (
+            <Card title="Rejection">
+              <Json value={request.error} />
+            </Card>
+          )}
+        </div>
+      </div>
+    </>
+  );
+}

@@ -1,0 +1,179 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import { CallFacts } from '../actions/resolve.js';
+import { between } from '../data/format.js';
+import type { History, Step } from '../data/shapes.js';
+import type { Tone } from '../parts/icon.js';
+import { Facts } from '../parts/layout.js';
+import { Badge, Json, Time } from '../parts/values.js';
+
+interface Moment {
+  key: string;
+  at: string;
+  tone: Tone;
+  title: ComponentChildren;
+  body: ComponentChildren;
+}
+type Entry = History['timeline'][number];
+
+const ENTRIES: Record<Entry['event'], [Tone, string]> = {
+  accepted: ['plain', 'Accepted'],
+  failed: ['bad', 'Attempt failed'],
+  parked: ['warn', 'Parked'],
+  redriven: ['busy', 'Redriven'],
+  resolved: ['busy', 'Resolved'],
+  abandoned: ['busy', 'Abandoned'],
+  event_skipped: ['busy', 'Event skipped'],
+  succeeded: ['good', 'Succeeded'],
+  rejected: ['bad', 'Rejected'],
+  cancelled: ['plain', 'Cancelled'],
+};
+const STEP_TONES: Record<Step['state'], Tone> = {
+  done: 'good',
+  rejected: 'bad',
+  abandoned: 'plain',
+  in_doubt: 'warn',
+  not_sent: 'plain',
+};
+const KEPT_FAILURES = 2;
+
+function fromEntry({ at, event, detail, actor, note }: Entry, place: number): Moment {
+  const [tone, name] = ENTRIES[event];
+  const body = (
+    <>
+      {detail && (
+        <p>
+          <code>{detail}</code>
+        </p>
+      )}
+      {note && <blockquote>{note}</blockquote>}
+    </>
+  );
+  return {
+    key: `${event} ${place}`,
+    at,
+    tone,
+    title: (
+      <b>
+        {name}
+        {actor && (
+          <>
+            {' '}
+            by <bdi>{actor}</bdi>
+          </>
+        )}
+      </b>
+    ),
+    body,
+  };
+}
+
+function fromStep(step: Step, running: boolean): Moment {
+  const { name, kind, state, value } = step;
+  const inFlight = running && state === 'in_doubt';
+  const tone = inFlight ? 'busy' : STEP_TONES[state];
+  const answered = state === 'done' || state === 'rejected';
+  return {
+    key: `step ${name}`,
+    at: step.firstSentAt ?? step.at,
+    tone,
+    title: (
+      <>
+        <b>
+          {kind === 'call' ? 'Call' : 'Step'} <bdi>{name}</bdi>
+        </b>
+        <Badge tone={tone}>{inFlight ? 'in flight' : state.replace('_', ' ')}</Badge>
+      </>
+    ),
+    body: (kind === 'call' || answered) && (
+      <details open={state === 'in_doubt'}>
+        <summary>{kind === 'call' ? 'Key, request and answer' : 'Value'}</summary>
+        {kind === 'call' && <CallFacts step={step} />}
+        {answered && (kind === 'call' ? <Facts facts={{ Answer: <Json value={value} /> }} /> : <Json value={value} />)}
+      </details>
+    ),
+  };
+}
+
+function fromEvent({ id, type, data, at, waitingFor }: History['events'][number]): Moment {
+  return {
+    key: `event ${id}`,
+    at,
+    tone: 'plain',
+    title: (
+      <>
+        <b>
+          Event <bdi>{type}</bdi>
+        </b>
+        {waitingFor.length > 0 && <Badge tone="warn">{`not yet taken by ${waitingFor.join(', ')}`}</Badge>}
+      </>
+    ),
+    body: (
+      <details>
+        <summary>Data</summary>
+        <Json value={data} />
+      </details>
+    ),
+  };
+}
+
+function momentsOf({ request, timeline, steps, events }: History): Moment[] {
+  const [arrival, ...entries] = timeline.map(fromEntry);
+  // The arrival and the outcome keep their places, even beside work of the same millisecond.
+  const outcome = request.final ? entries.filter(({ key }) => key.startsWith(request.status)) : [];
+  const middle = [
+    ...steps.map((step) => fromStep(step, request.status === 'running')),
+    ...events.map(fromEvent),
+    ...entries.filter((entry) => !outcome.includes(entry)),
+  ];
+  const rank = (moment: Moment): number => Date.parse(moment.at);
+  const late = (moment: Moment): boolean =>
+    moment.key.startsWith('event_skipped') && !!outcome[0] && rank(moment) > rank(outcome[0]);
+  middle.sort((one, other) => rank(one) - rank(other));
+  return [
+    ...(arrival ? [arrival] : []),
+    ...middle.filter((moment) => !late(moment)),
+    ...outcome,
+    ...middle.filter(late),
+  ];
+}
+
+export function Timeline({ history }: { history: History }): VNode {
+  const [whole, setWhole] = useState(false);
+  const moments = momentsOf(history);
+  const failures = moments.filter(({ key }) => key.startsWith('failed')).slice(KEPT_FAILURES, -KEPT_FAILURES);
+  const folded = whole || failures.length < 2 ? [] : failures;
+  return (
+    <ol class="timeline">
+      {moments.map((moment, place) => {
+        const { key, at, tone, title, body } = moment;
+        if (moment === folded[0]) {
+          return (
+            <li key={key} class="bad">
+              <button type="button" onClick={() => setWhole(true)}>
+                Show {folded.length} more failed attempts
+              </button>
+            </li>
+          );
+        }
+        return (
+          !folded.includes(moment) && (
+            <li key={key} class={tone}>
+              <div class="row">
+                {title}
+                {place === 0 ? (
+                  <Time at={at} exact />
+                ) : (
+                  <time dateTime={at} title={at}>
+                    +{between(history.request.createdAt, at)}
+                  </time>
+                )}
+              </div>
+              {body}
+            </li>
+          )
+        );
+      })}
+    </ol>
+  );
+}

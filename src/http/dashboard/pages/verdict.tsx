@@ -1,0 +1,146 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { RemedyButtons } from '../actions/remedy.js';
+import { counted } from '../data/format.js';
+import { callsIn, isGuard } from '../data/remedies.js';
+import type { History, Waiting } from '../data/shapes.js';
+import type { Tone } from '../parts/icon.js';
+import { Notice } from '../parts/layout.js';
+import { RequestLink } from '../parts/request-table.js';
+import { Time } from '../parts/values.js';
+
+type Words = [tone: Tone, title: string, explanation: ComponentChildren];
+
+/** What became of a request, or why it waits, in plain words, with what can be done about it. */
+export function Verdict({ history }: { history: History }): VNode {
+  const { request, steps } = history;
+  const [tone, title, explanation] = wordsFor(history);
+  return (
+    <Notice tone={tone} title={title} tools={<RemedyButtons request={request} steps={steps} />}>
+      <p>{explanation}</p>
+      {request.lastError && (
+        <p class="last-error">
+          Last error: <code>{request.lastError}</code>
+        </p>
+      )}
+    </Notice>
+  );
+}
+
+function wordsFor(history: History): Words {
+  const { request, waiting } = history;
+  switch (request.status) {
+    case 'succeeded':
+      return ['good', 'It succeeded', 'Any duplicate gets the same result, and runs nothing.'];
+    case 'rejected':
+      return [
+        'bad',
+        `It was rejected: ${request.error.code}`,
+        <>
+          <bdi>{request.error.message}</bdi> This answer is final. Another try needs a new request id.
+        </>,
+      ];
+    case 'cancelled':
+      return ['plain', 'It was cancelled', 'It was withdrawn before it had any effect, and will not run.'];
+    case 'parked':
+      return whyParked(history);
+    default:
+      return whyWaiting(history, waiting ?? { why: 'ready' });
+  }
+}
+
+function whyParked({ request, steps }: History): Words {
+  const [doubt] = callsIn(steps, 'in_doubt');
+  if (isGuard(request)) {
+    return [
+      'warn',
+      'The guarded code may or may not have done its work',
+      'It never reported back. Duplicates are refused until you find out and resolve it.',
+    ];
+  }
+  if (doubt) {
+    return [
+      'warn',
+      `The call “${doubt.name}” may or may not have happened`,
+      'No definite answer came back, and Onceward does not guess. Ask the provider, then resolve it.',
+    ];
+  }
+  if (request.reason === 'in_doubt') {
+    return [
+      'warn',
+      'The code no longer matches its recorded calls',
+      'Going on might repeat a call. Deploy code with the recorded step names, then redrive it.',
+    ];
+  }
+  if (request.reason === 'unhandled') {
+    return [
+      'warn',
+      'No worker can run it',
+      'No worker has its command, or its input no longer validates. Deploy the command and redrive it, or cancel it.',
+    ];
+  }
+  return [
+    'warn',
+    'It has stopped trying',
+    'It will not run again by itself. Fix the cause and redrive it, or abandon it.',
+  ];
+}
+
+function whyWaiting({ request, steps }: History, waiting: Waiting): Words {
+  switch (waiting.why) {
+    case 'running':
+      return ['busy', 'A worker is running it', `This is attempt ${request.attempts}.`];
+    case 'ready':
+      return [
+        'busy',
+        'It is ready to run',
+        'Nothing is ahead of it for its entity. It waits for a worker to have room.',
+      ];
+    case 'no_worker':
+      return [
+        'warn',
+        'It waits for a worker',
+        `No live worker has the command ${request.command}. It runs as soon as one starts.`,
+      ];
+    case 'freed':
+      return ['busy', 'It waits for its caller to try again', 'The id is free. Only its caller can run guarded code.'];
+    case 'delayed':
+      return [
+        'busy',
+        'It is scheduled for later',
+        <>
+          Its sender asked for <Time at={waiting.until} exact />, <Time at={waiting.until} />.
+        </>,
+      ];
+    case 'deferred':
+      return [
+        'busy',
+        'It came too early',
+        <>
+          Its handler asked to run again <Time at={waiting.until} />. That uses no attempt.
+        </>,
+      ];
+    case 'retry': {
+      const title = callsIn(steps, 'in_doubt').length > 0 ? 'A call has no answer yet' : 'It waits for a retry';
+      return [
+        'busy',
+        title,
+        <>
+          After {counted(request.attempts, 'attempt')}, the next is due <Time at={waiting.until} />.
+        </>,
+      ];
+    }
+    case 'behind': {
+      const { head, ahead } = waiting;
+      const stuck = head.status === 'parked';
+      return [
+        stuck ? 'warn' : 'busy',
+        `It waits behind ${ahead >= 1000 ? 'at least ' : ''}${counted(ahead, 'request')}`,
+        <>
+          Requests for <bdi>{request.entity}</bdi> run one at a time. First in line is{' '}
+          <RequestLink request={{ ...head, scope: request.scope }} /> ({head.command}), which is {head.status}.
+          {stuck && ' The line moves once that one is put right.'}
+        </>,
+      ];
+    }
+  }
+}

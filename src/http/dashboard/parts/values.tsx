@@ -1,0 +1,87 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import { moment, relative } from '../data/format.js';
+import type { Request } from '../data/shapes.js';
+import { Icon, type Tone } from './icon.js';
+
+const TONES: Record<Request['status'], Tone> = {
+  queued: 'busy',
+  running: 'busy',
+  parked: 'warn',
+  succeeded: 'good',
+  rejected: 'bad',
+  cancelled: 'plain',
+};
+const JSON_STRING = /("(?:[^"\\]|\\.)*":?)/;
+const MAX_COLOURED = 50_000;
+
+export function Badge({ tone, children }: { tone: Tone; children: string }): VNode {
+  return <span class={`badge ${tone}`}>{children}</span>;
+}
+
+export function Status({ status, reason }: { status: Request['status']; reason?: Request['reason'] }): VNode {
+  return <Badge tone={TONES[status]}>{reason ? `${status}: ${reason.replace('_', ' ')}` : status}</Badge>;
+}
+
+export function Time({ at, exact }: { at: string; exact?: boolean }): VNode {
+  return (
+    <time dateTime={at} title={at}>
+      {exact ? moment(at) : relative(at)}
+    </time>
+  );
+}
+
+export function Scope({ scope }: { scope: string }): VNode {
+  return scope ? <bdi>{scope}</bdi> : <span class="muted">none</span>;
+}
+
+export function Json({ value }: { value: unknown }): VNode {
+  const text = JSON.stringify(value, null, 2);
+  if (text.length > MAX_COLOURED) return <pre>{text}</pre>;
+  const kindOf = (token: string): string => (token.endsWith(':') ? 'name' : token === '"[hidden]"' ? 'hidden' : 'text');
+  return (
+    <pre>
+      {text.split(JSON_STRING).map((token, place) =>
+        place % 2 ? (
+          <span key={place} class={`json-${kindOf(token)}`}>
+            {token}
+          </span>
+        ) : (
+          token
+        ),
+      )}
+    </pre>
+  );
+}
+
+/** Browsers offer the clipboard only on HTTPS and on loopback. */
+export function Copy({ what, text }: { what: string; text: string }): VNode | null {
+  const [copied, setCopied] = useState(false);
+  if (!navigator.clipboard) return null;
+  const copy = (): Promise<void> =>
+    navigator.clipboard.writeText(text).then(
+      () => setCopied(true),
+      () => setCopied(false),
+    );
+  return (
+    <button
+      type="button"
+      class="quiet"
+      aria-label={`Copy ${what}`}
+      title={`Copy ${what}`}
+      onClick={copy}
+      onBlur={() => setCopied(false)}
+    >
+      <Icon name={copied ? 'check' : 'copy'} />
+    </button>
+  );
+}
+
+export function Copyable({ what, text }: { what: string; text: string }): VNode {
+  return (
+    <span class="copyable">
+      <code>{text}</code>
+      <Copy what={what} text={text} />
+    </span>
+  );
+}
