@@ -48,12 +48,12 @@ test('an operator finds a payment in doubt by its id, resolves it, and sees it s
   const dialog = page.getByRole('dialog');
   await see(dialog, stripe.posts[0].key);
   await dialog.getByLabel('It happened').check();
-  await dialog.getByLabel('Value').fill('{ status: captured }');
+  await dialog.getByLabel('as JSON').fill('{ status: captured }');
   await dialog.getByLabel('Note').fill('A slip');
   await button(dialog, 'Resolve').click();
   await see(dialog, 'The value is not JSON');
   const value = { status: 'captured', reference: stripe.intents[0].id, amount: 5000, currency: 'USD' };
-  await dialog.getByLabel('Value').fill(JSON.stringify(value));
+  await dialog.getByLabel('as JSON').fill(JSON.stringify(value));
   await confirm(page, 'Seen at the provider');
 
   await see(page, 'It succeeded');
