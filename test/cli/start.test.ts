@@ -3,7 +3,11 @@ import { expect, ROOT, test } from '../support/index.js';
 
 /** Runs `npm start`, pastes what it prints into a shell, and stops it as a supervisor would. */
 async function takeTour(world, env) {
-  const npm = world.run('npm', ['--prefix', ROOT, 'start'], { npm_config_update_notifier: 'false', ...env });
+  const npm = world.run('npm', ['--prefix', ROOT, 'start'], {
+    npm_config_update_notifier: 'false',
+    LOG_FORMAT: undefined,
+    ...env,
+  });
   // npm cannot pass SIGKILL on to its child.
   world.onClose(() => npm.terminate());
   await npm.waitForLine(/^orders is ready/, { timeoutMs: 60_000 });
