@@ -1,6 +1,6 @@
 import { within } from '../flow/deadline.js';
 import type { Postgres } from '../postgres/postgres.js';
-import { type Holder, renewLeases } from '../postgres/steps.js';
+import { claimOf, type Holder, renewLeases } from '../postgres/steps.js';
 import type { Meter } from '../telemetry/meter.js';
 
 /** Someone else has the request, or may have. Nothing that this attempt does from now on counts. */
@@ -49,7 +49,7 @@ export class Leases {
     const kept = await renewal.catch(() => undefined);
     for (const lease of leases) {
       if (!this.held.has(lease)) continue;
-      if (kept?.has(lease.seq)) lease.renewedAt = startedAt;
+      if (kept?.has(claimOf(lease))) lease.renewedAt = startedAt;
       // On PGlite a long step keeps the one session from us, and there is no other process to take over.
       else if (kept || (!driver.embedded && performance.now() - lease.renewedAt > leaseMs)) {
         if (!lease.controller.signal.aborted) this.meter.lostLease('owner');

@@ -38,19 +38,25 @@ export interface StepWrite {
   steps: Step[];
 }
 
-const HOLDS = `seq = any($1::bigint[]) and fence = ($2::jsonb ->> seq::text)::uuid`;
+/** A `seq` alone may have two holders in one batch: after a takeover, or a failover that gives it out again. */
+export function claimOf({ seq, fence }: Holder): string {
+  return `${seq} ${fence}`;
+}
+
+const CLAIM = `seq || ' ' || fence`;
+const HOLDS = `seq = any($1::bigint[]) and $2::jsonb ? (${CLAIM})`;
 const EXTEND_LEASE = `update onceward.pending set ready_at = ${inMs('$3')},
   due_at = case when if_lost is null then ${inMs('$3')} end`;
 
 const WRITE = `
-  with held as (${EXTEND_LEASE}, begun = true where ${HOLDS} returning seq), written as (
+  with held as (${EXTEND_LEASE}, begun = true where ${HOLDS} returning ${CLAIM} as claim), written as (
     insert into onceward.steps as old
       (seq, name, kind, state, position, sends, request, outcome, first_sent_at, last_sent_at)
     select seq, name, kind, state, position, sends, request, outcome, sent_at, sent_at
     from json_to_recordset($4) as step
-      (seq bigint, name text, kind text, state text, position int, sends int, request text, outcome text),
+      (seq bigint, claim text, name text, kind text, state text, position int, sends int, request text, outcome text),
       lateral (select case when state = 'in_doubt' then clock_timestamp() end as sent_at) now
-    where seq in (select seq from held)
+    where claim in (select claim from held)
     on conflict (seq, name) do update
     set state = excluded.state, sends = excluded.sends, outcome = excluded.outcome, written_at = excluded.written_at,
       first_sent_at = case when excluded.sends > 0 then coalesce(old.first_sent_at, excluded.first_sent_at) end,
@@ -58,20 +64,22 @@ const WRITE = `
   )`;
 
 function holding(holders: Holder[], leaseMs: number): unknown[] {
-  const fences = Object.fromEntries(holders.map(({ seq, fence }) => [seq, fence]));
-  return [Object.keys(fences), JSON.stringify(fences), leaseMs];
+  const claims = Object.fromEntries(holders.map((holder) => [claimOf(holder), true]));
+  return [holders.map(({ seq }) => seq), JSON.stringify(claims), leaseMs];
 }
 
 function writing(writes: StepWrite[], leaseMs: number): unknown[] {
-  const steps = writes.flatMap(({ holder, steps }) => steps.map((step) => ({ ...step, seq: holder.seq })));
+  const steps = writes.flatMap(({ holder, steps }) =>
+    steps.map((step) => ({ ...step, seq: holder.seq, claim: claimOf(holder) })),
+  );
   const holders = writes.map(({ holder }) => holder);
   return [...holding(holders, leaseMs), JSON.stringify(steps)];
 }
 
-/** Writes the steps of the holders whose fences still match, renews their leases, and says which they are. */
+/** Writes the steps of the holders whose fences still match, renews their leases, and gives their claims. */
 export async function writeSteps(on: Queryable, writes: StepWrite[], leaseMs: number): Promise<Set<string>> {
-  const held = await select<Holder>(on, `${WRITE} select seq from held`, writing(writes, leaseMs));
-  return new Set(held.map(({ seq }) => seq));
+  const held = await select<{ claim: string }>(on, `${WRITE} select claim from held`, writing(writes, leaseMs));
+  return new Set(held.map(({ claim }) => claim));
 }
 
 /** The same for one holder, beside a step's own writes: a fence that does not match stops the commit. */
@@ -79,17 +87,17 @@ export function writeStepsOrFail(write: StepWrite, leaseMs: number): QueryConfig
   return statement(`${WRITE} select onceward.expect_rows(count(*), 1) from held`, writing([write], leaseMs));
 }
 
-/** Says which holders still have their leases. It skips those that are fresh, and locked rows, which nobody can claim. */
+/** Gives the claims that still have their leases. It skips those that are fresh, and locked rows, which nobody can claim. */
 export async function renewLeases(on: Queryable, holders: Holder[], leaseMs: number): Promise<Set<string>> {
-  const held = await select<Holder>(
+  const held = await select<{ claim: string }>(
     on,
     `with renewed as (
        ${EXTEND_LEASE} where seq = any(array(select seq from onceward.pending where ${HOLDS} and ready_at < ${inMs('0.75 * $3')}
          for update skip locked)))
-     select seq from onceward.pending where ${HOLDS}`,
+     select ${CLAIM} as claim from onceward.pending where ${HOLDS}`,
     holding(holders, leaseMs),
   );
-  return new Set(held.map(({ seq }) => seq));
+  return new Set(held.map(({ claim }) => claim));
 }
 
 /** For an operator's word on a call. The caller holds the request's row lock. */

@@ -2,7 +2,7 @@ import { Batcher, groupBy } from '../../flow/batcher.js';
 import { isolate } from '../../flow/isolate.js';
 import { isContention } from '../../postgres/faults.js';
 import type { Postgres } from '../../postgres/postgres.js';
-import { readSteps, type StepWrite, type StoredStep, writeSteps } from '../../postgres/steps.js';
+import { claimOf, readSteps, type StepWrite, type StoredStep, writeSteps } from '../../postgres/steps.js';
 import { LeaseLost } from '../leases.js';
 
 const LOCK_TIMEOUT_MS = 100;
@@ -28,7 +28,7 @@ export class StepStore {
         const held = await postgres.transaction({ lockTimeoutMs: LOCK_TIMEOUT_MS }, (session) => {
           return writeSteps(session, writes, postgres.leaseMs);
         });
-        return writes.map(({ holder }) => held.has(holder.seq));
+        return writes.map(({ holder }) => held.has(claimOf(holder)));
       }),
     );
   }
