@@ -4,7 +4,9 @@ import { invalidInput, OncewardError } from '../request/errors.js';
 const PRINTABLE_ASCII = /^[ -~]+$/;
 // A string as RFC 8941 writes it.
 const QUOTED = /^"((?:[^"\\]|\\["\\])*)"$/;
-const WAIT_PREFERENCE = /(?:^|,)\s*wait\s*(?:=([^,;]*)|(?=[,;]|$))/i;
+// Up to a comma that is not in quotes.
+const PREFERENCE = /(?:"(?:[^"\\]|\\.)*"?|[^",])+/g;
+const WAIT_PREFERENCE = /^\s*wait\s*(?:=([^;]*)|;|$)/i;
 const SECONDS = /^\s*("?)(\d+(?:\.\d+)?)\1\s*$/;
 export const MAX_WAIT_SECONDS = 60;
 
@@ -30,7 +32,9 @@ export function idempotencyKey(message: Pick<IncomingMessage, 'headers' | 'heade
 
 /** The milliseconds that `Prefer: wait=N` asks for, or 0. Other preferences are ignored. */
 export function preferredWait({ headers }: IncomingMessage): number {
-  const preference = headers.prefer && WAIT_PREFERENCE.exec(String(headers.prefer));
+  if (!headers.prefer) return 0;
+  const preferences = String(headers.prefer).match(PREFERENCE) ?? [];
+  const preference = preferences.map((each) => WAIT_PREFERENCE.exec(each)).find(Boolean);
   if (!preference) return 0;
   const seconds = Number(SECONDS.exec(preference[1] ?? '')?.[2]);
   if (seconds <= MAX_WAIT_SECONDS) return Math.round(seconds * 1000);

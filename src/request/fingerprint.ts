@@ -28,7 +28,11 @@ function differences(first: unknown, second: unknown, path: string[]): FieldIssu
     return first === second || path.length === 0 ? [] : [{ field: path.join('.').slice(0, 200), message: 'differs' }];
   }
   const keys = new Set([...Object.keys(first), ...Object.keys(second)]);
-  return [...keys].flatMap((key) => differences(first[key], second[key], [...path, key]));
+  return [...keys].flatMap((key) => differences(own(first, key), own(second, key), [...path, key]));
+}
+
+function own(container: Record<string, unknown>, key: string): unknown {
+  return Object.hasOwn(container, key) ? container[key] : undefined;
 }
 
 function isContainer(value: unknown): value is Record<string, unknown> {
