@@ -23,7 +23,7 @@ export interface GuardOptions {
 export interface GuardContext {
   /** 1 on the first run. */
   attempt: number;
-  /** Aborts when this run may no longer be the only one. */
+  /** Aborts when this run may no longer be the only one. A throw after that counts as a crash. */
   signal: AbortSignal;
 }
 

@@ -83,6 +83,34 @@ test('a run that was taken over gives the stored value, not its own', async ({ w
   expect([first, second]).toEqual(['second', 'second']);
 });
 
+test('work that its timeout cuts short counts as crashed, unless it rejects', async ({ world }) => {
+  const once = await world.connect(app);
+  const cutShort = (requestId, options = {}, thrown?) =>
+    once.guard({ requestId, timeoutMs: 20, ...options }, async ({ signal }) => {
+      await until(() => signal.aborted);
+      throw thrown ?? signal.reason;
+    });
+  await expect(cutShort('park')).rejects.toMatchObject({ code: 'REQUEST_PARKED', cause: { name: 'TimeoutError' } });
+  await expect(once.guard({ requestId: 'park' }, never)).rejects.toMatchObject({ code: 'REQUEST_PARKED' });
+  await expect(cutShort('rerun', { onCrash: 'rerun' })).rejects.toMatchObject({ name: 'TimeoutError' });
+  expect(await once.guard({ requestId: 'rerun' }, ({ attempt }) => attempt)).toBe(2);
+  await expect(cutShort('no', {}, reject('NO', 'No.'))).rejects.toMatchObject({ code: 'NO' });
+  expect(await once.lookup('no')).toMatchObject({ status: 'rejected' });
+});
+
+test('work that an outage cuts short, by ending its lease, is parked too', async ({ world }) => {
+  const proxy = await world.proxy(world.databaseUrl);
+  const once = await world.connect(app, { database: proxy.url, leaseMs: 600 });
+  const first = once.guard(id, async ({ signal }) => {
+    proxy.refuse();
+    await until(() => signal.aborted);
+    proxy.restore();
+    throw signal.reason;
+  });
+  await expect(first).rejects.toMatchObject({ code: expect.stringMatching(/REQUEST_PARKED|UNAVAILABLE/) });
+  await expect(once.guard({ ...id, waitMs: 20_000 }, never)).rejects.toMatchObject({ code: 'REQUEST_PARKED' });
+});
+
 test('a lost reply to the claim or to the result costs neither a run nor an answer', async ({ world }) => {
   const proxy = await world.proxy(world.databaseUrl);
   const once = await world.connect(app, { database: proxy.url });

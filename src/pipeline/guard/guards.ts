@@ -69,9 +69,8 @@ export class Guards {
     const cached = await lookup.cachedTwin(submission, installation);
     if (cached) return replay(cached);
 
-    const { waitMs = 0, transaction, onCrash, requireToken } = options;
-    const ifLost = transaction || onCrash === 'rerun' ? 'queued' : 'parked';
-    const entry = new Entry(this.shop, submission, ifLost, requireToken ? tokens : undefined);
+    const { waitMs = 0, requireToken } = options;
+    const entry = new Entry(this.shop, submission, ifLost(options), requireToken ? tokens : undefined);
     const deadline = performance.now() + waitMs;
     const watch = waitMs > 0 ? waiters.watch(submission, options.signal) : undefined;
     let entered: Entered;
@@ -115,8 +114,10 @@ export class Guards {
         returned = true;
         finish = succeed(request, value, app.limits);
       } catch (thrown) {
+        // Our signal stops the work at any point, as a crash does.
+        const crashed = controller.signal.aborted && !isRejection(thrown) && ifLost(options) === 'parked';
         // A value that cannot be stored has had its effect all the same.
-        return await this.afterThrow(request, thrown, returned || isInDoubt(thrown));
+        return await this.afterThrow(request, thrown, crashed || returned || isInDoubt(thrown));
       }
       return (await this.store(finish)) ? JSON.parse(finish.outcome) : await this.asItStands(request);
     } finally {
@@ -167,6 +168,10 @@ export class Guards {
     if (!known || (known.status === 'queued' && thrown !== undefined)) throw thrown ?? processing();
     return replay(known);
   }
+}
+
+function ifLost({ transaction, onCrash }: AnyGuardOptions): 'queued' | 'parked' {
+  return transaction || onCrash === 'rerun' ? 'queued' : 'parked';
 }
 
 function replay(known: KnownRequest): unknown {
