@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { webhookSink } from 'onceward';
 import { openDesk, operate } from '../admin/port.js';
 import { openReceiver, secret } from '../events/receiver.js';
-import { expect, freePort, ROOT, test, until } from '../support/index.js';
+import { expect, freePort, ROOT, test, until, untilEqual } from '../support/index.js';
 
 const DESK = join(ROOT, 'test/admin/desk.ts');
 const saying = (exit: number, pattern: RegExp) => ({ exit, output: expect.stringMatching(pattern) });
@@ -25,7 +25,7 @@ test('from an id alone, an operator sees a call in doubt and resolves it', async
     saying(2, /is in doubt. Resolve it first/),
   ]);
   expect(await run('cancel', 'pay-3', 'pay-2', '-m', 'twice')).toMatchObject(
-    saying(3, /Cancelled pay-2 in scope acme/),
+    saying(3, /^Cancelled pay-2 in scope acme\.$/m),
   );
 
   const resolve = (value) =>
@@ -82,8 +82,12 @@ test("users' text cannot steer the terminal, and JSON keeps its value", async ({
 test('quarantine is listed, shown, admitted and discarded, and status names it', async ({ world }) => {
   const { once, run } = await openDesk(world);
   const message = (request_id, input) => ({ request_id, command: 'tick', input });
-  await world.producer('desk').send([message('q1', { of: 'a', card: '4242-4242' }), message('q2', {})]);
-  await until(async () => (await once.admin.quarantine.list()).items.length === 2);
+  // One at a time, since entries that arrive together are numbered in any order.
+  const producer = world.producer('desk');
+  await producer.send(message('q1', { of: 'a', card: '4242-4242' }));
+  await until(() => world.count('onceward.quarantine'));
+  await producer.send({ ...message('q2', {}), scope: 'acme' });
+  await untilEqual(() => world.count('onceward.quarantine'), 2);
   const { q1, q2 } = Object.fromEntries(
     (await once.admin.quarantine.list()).items.map((entry) => [entry.requestId, entry.id]),
   );
@@ -93,11 +97,13 @@ test('quarantine is listed, shown, admitted and discarded, and status names it',
       run('quarantine', 'show', q1),
       run('quarantine', 'show', '99'),
       run('status', 'q1'),
+      run('status', 'q2'),
     ]),
   ).toMatchObject([
-    saying(0, /q2 +INVALID_INPUT[\s\S]*q1 +INVALID_INPUT/),
+    saying(0, /q2 +acme +INVALID_INPUT[\s\S]*q1 +INVALID_INPUT/),
     saying(0, /"card":"\[hidden\]"/),
     saying(3, /no such entry/),
+    saying(2, /in quarantine. INVALID_INPUT/),
     saying(2, /in quarantine. INVALID_INPUT/),
   ]);
   const fixed = JSON.stringify(message('q1', { of: 'a', n: 1 }));
@@ -123,8 +129,8 @@ test('a failing event is listed and skipped', async ({ world }) => {
 
 test('purge counts what it removes, and status tells an expired id from an unknown one', async ({ world }) => {
   const { once, run } = await openDesk(world, { work: false, app: { retention: { resultMs: 1 } } });
-  await once.submit('broken', 'x', { requestId: 'r' });
-  await once.admin.cancel('r').catch(() => {});
+  await once.submit('broken', 'x', { requestId: 'r', scope: 'acme' });
+  await once.admin.cancel('r', { scope: 'acme' }).catch(() => {});
   expect((await run('purge', '--json')).values).toEqual([{ results: 1, tombstones: 0, quarantined: 0 }]);
   expect(await run('status', 'r', '--json')).toMatchObject({
     exit: 2,
@@ -142,7 +148,8 @@ test('a command that cannot run says why, with exit code 1', async ({ world }) =
       run('list', '--url', api.url),
       run('list', '--url', `http://127.0.0.1:${await freePort()}`),
       run('list', '--since', '01/02/2030'),
-      run('cancel', 'r'),
+      run('list', '--limit', '1001'),
+      run('cancel', 'r', '--json'),
       run('redrive', '-m', 'n'),
       operate(world, ['list', '--url', url], { ONCEWARD_ADMIN_KEY: 's3cret' }),
     ]),
@@ -152,7 +159,8 @@ test('a command that cannot run says why, with exit code 1', async ({ world }) =
     saying(1, /Is that the admin port/),
     saying(1, /gave no answer.*ECONNREFUSED/),
     saying(1, /Write an age/),
-    saying(1, /--note/),
+    saying(1, /from 1 to 1000/),
+    { exit: 1, values: [{ error: { code: 'CANNOT_RUN', detail: expect.stringContaining('--note') } }] },
     saying(1, /or pass --all/),
     { exit: 0 },
   ]);

@@ -41,6 +41,21 @@ test('each line is reported by its number, alike on both routes, and a second ru
   expect([await world.count('onceward.keys'), await world.count('onceward.quarantine')]).toEqual([3, 0]);
 });
 
+test('a file in another form is refused whole, with the remedy', async ({ world }) => {
+  const { run } = await openDesk(world, { work: false });
+  const two = [line('r1'), line('r2')];
+  for (const [content, fault] of [
+    [`\ufeff\n[\n${two.join(',\n')}\n]\n`, 'is a JSON array'],
+    [JSON.stringify(JSON.parse(two[0]), null, 2), 'spreads an envelope'],
+    [two.join('\r'), 'ends its lines with CR'],
+    [Buffer.from(`\ufeff${two.join('\r\n')}`, 'utf16le'), 'is UTF-16'],
+  ]) {
+    const lines = [expect.stringContaining(`Nothing was submitted. The file ${fault}`)];
+    expect(await run('submit', save(world, content))).toMatchObject({ exit: 2, lines });
+  }
+  expect(await world.count('onceward.keys')).toBe(0);
+});
+
 test("a long file keeps each entity's order, through a backlog that is full at times", async ({ world }) => {
   const { once, run } = await openDesk(world, { app: { maxBacklog: 300 } });
   const ids = Array.from({ length: 900 }, (_, n) => `r${n}`);

@@ -24,9 +24,8 @@ async function actOnEach(session: Session, action: Action, requests: Wanted[], n
     try {
       const identity = await identify(session, requestId, scope);
       const record = await session.call(action, { ...identity, note });
-      await session.report({ ...record, ...identity }, [
-        `${DONE[action]} ${nameOf(identity)}. It is ${statusOf(record)}.`,
-      ]);
+      const now = action === 'cancel' ? '' : ` It is ${statusOf(record)}.`;
+      await session.report({ ...record, ...identity }, [`${DONE[action]} ${nameOf(identity)}.${now}`]);
     } catch (error) {
       if (!isRefusal(error)) throw error;
       const { code, message: detail } = error;

@@ -4,9 +4,11 @@ import { canonicalJson, parseJson } from '../../request/json.js';
 
 const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 
-export function count(text: string): number {
-  if (/^[1-9]\d{0,8}$/.test(text)) return Number(text);
-  throw new InvalidArgumentError('It must be a whole number above 0.');
+export const MAX_PAGE = 1000;
+
+export function pageSize(text: string): number {
+  if (/^[1-9]\d*$/.test(text) && Number(text) <= MAX_PAGE) return Number(text);
+  throw new InvalidArgumentError(`It must be a whole number from 1 to ${MAX_PAGE}.`);
 }
 
 export function waitInMs(text: string): number {

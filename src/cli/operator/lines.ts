@@ -1,9 +1,26 @@
 import { isUtf8 } from 'node:buffer';
-import type { RefusalCode } from '../../request/errors.js';
+import { OncewardError, type RefusalCode } from '../../request/errors.js';
 
 export type Line = { number: number; text: string } | { number: number; code: RefusalCode; detail: string };
 
 const NEWLINE = 0x0a;
+
+// Read line by line, such a file gives a flood of refusals, or has only its last envelope submitted.
+const OTHER_FORMS: [firstLine: RegExp, fault: string][] = [
+  [/\0.\0/, 'is UTF-16, or not text. Save it as UTF-8.'],
+  [/^\[/, "is a JSON array. Put one envelope on each line, as jq -c '.[]' does."],
+  [/^\{$/, 'spreads an envelope over several lines. Put one on each line, as jq -c . does.'],
+  [/\}\s*\r\s*\{/, 'ends its lines with CR alone. Save it with LF or CRLF.'],
+];
+const OPENING_BYTES = 8192;
+
+/** Throws if the whole file is in another form. Gives false for a blank line, which shows nothing. */
+function checkOpening(line: Buffer): boolean {
+  const text = line.toString('utf8', 0, OPENING_BYTES).trim();
+  const fault = OTHER_FORMS.find(([firstLine]) => firstLine.test(text))?.[1];
+  if (fault) throw new OncewardError('INVALID_INPUT', `Nothing was submitted. The file ${fault}`);
+  return text !== '';
+}
 
 /**
  * The lines that are not blank, in groups as they arrive. `readline` would hold a line of any length, and would
@@ -13,6 +30,7 @@ export async function* readLines(input: AsyncIterable<Buffer>, maxBytes: number)
   let number = 0;
   let parts: Buffer[] = [];
   let size = 0;
+  let opened = false;
   const add = (part: Buffer): void => {
     size += part.length;
     if (size <= maxBytes) parts.push(part);
@@ -21,6 +39,7 @@ export async function* readLines(input: AsyncIterable<Buffer>, maxBytes: number)
     const [bytes, length] = [Buffer.concat(parts), size];
     [parts, size] = [[], 0];
     number++;
+    if (!opened) opened = checkOpening(bytes);
     if (length > maxBytes)
       return [{ number, code: 'TOO_LARGE', detail: `The line is ${length} bytes; the limit is ${maxBytes}.` }];
     if (!isUtf8(bytes))

@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { plain } from '../terminal.js';
 import { act, redrive, resolve } from './actions.js';
-import { count, pastTime, waitInMs } from './arguments.js';
+import { pageSize, pastTime, waitInMs } from './arguments.js';
 import { admit, discard, listEntries, showEntry } from './quarantine.js';
 import { list, status } from './requests.js';
 import { operate } from './session.js';
@@ -16,7 +17,15 @@ function operator(parent: Command, usage: string, description: string, isDefault
     .description(description)
     .option('--app <APP>', "the app's module, to work on DATABASE_URL (default: ONCEWARD_APP)")
     .addOption(new Option('--url <URL>', 'an admin port (default: ONCEWARD_ADMIN_URL)').conflicts('app'))
-    .option('--json', 'print JSON, one value a line');
+    .option('--json', 'print JSON, one value a line')
+    .configureOutput({ outputError });
+}
+
+/** Parsing stops at a wrong argument, which may come before `--json`. */
+function outputError(text: string, write: (text: string) => void): void {
+  const error = { code: 'CANNOT_RUN', detail: text.replace(/^error: /, '').trim() };
+  if (process.argv.includes('--json')) process.stdout.write(`${plain(JSON.stringify({ error }))}\n`);
+  write(text);
 }
 
 function change(parent: Command, usage: string, description: string): Command {
@@ -37,7 +46,7 @@ function filtered(command: Command): Command {
 
 function paged(command: Command): Command {
   return command
-    .option('--limit <N>', 'how many, 1000 at most', count, 50)
+    .option('--limit <N>', 'how many, 1000 at most', pageSize, 50)
     .option('--cursor <CURSOR>', 'go on where a page ended');
 }
 

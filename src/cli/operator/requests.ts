@@ -2,29 +2,27 @@ import type { Answer } from '../../http/admin/operations.js';
 import { notFound, OncewardError } from '../../request/errors.js';
 import type { Identity } from '../../request/identity.js';
 import { clip, moment, table } from '../terminal.js';
+import { MAX_PAGE } from './arguments.js';
 import { EXIT, EXIT_FOR_STATUS } from './exit.js';
 import type { Session } from './session.js';
 import { statusOf, story } from './story.js';
 
-const MAX_PAGE = 1000;
 const NAMED_SCOPES = 10;
 
 /** Whoever is on call often has only the id, which will do if just one scope has it. */
 export async function identify({ call }: Session, requestId: string, scope: string | undefined): Promise<Identity> {
   if (scope !== undefined) return { requestId, scope };
-  const { items } = await call('list', { requestId, limit: NAMED_SCOPES });
-  if (items.length > 1) {
-    const scopes = items.map((item) => JSON.stringify(item.scope)).join(', ');
-    throw new OncewardError('INVALID_INPUT', `Several scopes have this id. Choose one with --scope: ${scopes}.`);
+  const { requests, expired, quarantined } = await call('find', { requestId });
+  // A refused message may name any scope, so it counts only if the id never became a request.
+  const known = [...requests, ...expired];
+  const scopes = [...new Set((known.length > 0 ? known : quarantined).map((each) => each.scope ?? ''))];
+  if (scopes.length > 1) {
+    const named = scopes.slice(0, NAMED_SCOPES).map((each) => JSON.stringify(each));
+    const message = `Several scopes have this id. Choose one with --scope: ${named.join(', ')}.`;
+    throw new OncewardError('INVALID_INPUT', message);
   }
-  if (items[0]) return { requestId, scope: items[0].scope };
-  // Lists leave out ids that have expired or are in quarantine. A look-up throws for those.
-  const late = await call('lookup', { requestId }).catch((error: unknown) => {
-    if (!(error instanceof OncewardError && error.fields[0]?.field === 'scope')) throw error;
-  });
-  if (late) return { requestId, scope: '' };
-  const hint = 'If it is in a scope, and has expired or is in quarantine, add --scope.';
-  throw new OncewardError('REQUEST_NOT_FOUND', `${notFound().message} ${hint}`);
+  if (scopes[0] === undefined) throw notFound();
+  return { requestId, scope: scopes[0] };
 }
 
 export async function status(

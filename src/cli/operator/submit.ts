@@ -5,7 +5,7 @@ import { bodyLimitFor } from '../../http/bodies.js';
 import { OncewardError, SetupError } from '../../request/errors.js';
 import { describeError } from '../../request/log.js';
 import { jsonArgument } from './arguments.js';
-import { EXIT, EXIT_FOR_STATUS } from './exit.js';
+import { EXIT, EXIT_FOR_STATUS, isRefusal } from './exit.js';
 import { type Line, readLines } from './lines.js';
 import type { Session } from './session.js';
 import { nameOf, story } from './story.js';
@@ -71,6 +71,7 @@ async function submitFile(session: Session, path: string, scope: string | undefi
       for (const batch of chunks(lines, MAX_LINES)) await tally.add(await submitBatch(session, batch, scope));
     }
   } catch (error) {
+    if (tally.lastLine === 0 && isRefusal(error)) throw error;
     await tally.finish(false);
     const cause = error instanceof SetupError || error instanceof OncewardError ? error.message : describeError(error);
     throw new SetupError(
