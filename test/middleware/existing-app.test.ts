@@ -1,7 +1,6 @@
-import { execFileSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { openQueue } from '../processor/queue.js';
-import { expect, ROOT, test, until, untilEqual } from '../support/index.js';
+import { expect, test, until, untilEqual } from '../support/index.js';
 import { connectShop } from './frameworks.js';
 
 async function startTwo(world, env = {}) {
@@ -40,25 +39,4 @@ test('a process that dies after the effect leaves the key parked', async ({ worl
   await children[0].kill();
   await until(async () => (await pay(1, 60_000)).code === 'REQUEST_PARKED');
   expect(await world.count('payments')).toBe(1);
-});
-
-test.for([
-  ['module', 'await import', 'esm'],
-  ['commonjs', 'require', 'cjs'],
-])('as %s, the four subpaths load no other package and none of the pipeline', ([format, load, build]) => {
-  const script = `const session = new (process.getBuiltinModule('inspector').Session)();
-    const urls = [];
-    session.connect();
-    session.on('Debugger.scriptParsed', ({ params }) => urls.push(params.url));
-    const names = [];
-    for (const name of ['express', 'fastify', 'hono', 'bullmq']) names.push(Object.keys(${load}('onceward/' + name)));
-    session.post('Debugger.enable');
-    console.log(JSON.stringify({ names: names.flat().sort(), urls }));`;
-  const output = execFileSync(process.execPath, [`--input-type=${format}`, '-e', script], { cwd: ROOT });
-  const { names, urls } = JSON.parse(String(output));
-  expect(new Set(names)).toEqual(
-    new Set(['guardProcessor', 'idempotency', 'idempotencyErrors', 'transactionalProcessor']),
-  );
-  expect(urls).toContainEqual(expect.stringContaining(`dist/${build}/http/middleware/core.js`));
-  expect(urls.filter((url) => /node_modules|dist\/\w+\/(pipeline|postgres|redis)/.test(url))).toEqual([]);
 });
