@@ -1,26 +1,31 @@
 export interface BatcherOptions<Item> {
   /** The most weight in one batch. A heavier item goes alone. */
   limit: number;
-  /** Batches in flight at once. Default 1. */
+  /** Batches in flight at once. Default 1. A further one must be a quarter full, since small batches cost the most. */
   parallel?: number;
+  /** The least time between two batches, for work that no caller waits for. The first after a lull goes at once. */
+  gapMs?: number;
   /** Default 1 for each item. */
   weigh?(item: Item): number;
 }
 
 interface Entry<Item, Result> {
   item: Item;
+  weight: number;
   resolve(result: Result | PromiseLike<Result>): void;
   reject(error: unknown): void;
 }
 
 /**
- * Groups what arrives while earlier batches are in flight. There is no timer, so an idle system adds no delay.
+ * Groups what arrives while earlier batches are in flight. It never waits for more, so an idle system adds no delay.
  * `send` answers each item in order. An answer may be a promise, which then holds up only its own item.
  */
 export class Batcher<Item, Result> {
   private readonly waiting: Entry<Item, Result>[] = [];
   private readonly inFlight = new Set<Promise<void>>();
+  private weight = 0;
   private scheduled = false;
+  private sentAt = Number.NEGATIVE_INFINITY;
 
   constructor(
     private readonly options: BatcherOptions<Item>,
@@ -33,40 +38,52 @@ export class Batcher<Item, Result> {
 
   add(item: Item): Promise<Result> {
     return new Promise((resolve, reject) => {
-      this.waiting.push({ item, resolve, reject });
-      if (this.scheduled) return;
-      this.scheduled = true;
-      setImmediate(() => {
-        this.scheduled = false;
-        this.flush();
-      });
+      const weight = this.options.weigh?.(item) ?? 1;
+      this.waiting.push({ item, weight, resolve, reject });
+      this.weight += weight;
+      this.schedule();
     });
   }
 
   /** Resolves once everything added so far has been sent. */
   async drained(): Promise<void> {
-    this.flush();
-    while (this.inFlight.size > 0) await Promise.all(this.inFlight);
+    for (this.flush(); this.inFlight.size > 0; this.flush()) await Promise.all(this.inFlight);
+  }
+
+  // Not at once, so that those who have just been answered can join the next batch.
+  private schedule(): void {
+    if (this.scheduled || this.waiting.length === 0) return;
+    this.scheduled = true;
+    const flush = (): void => {
+      this.scheduled = false;
+      this.flush();
+    };
+    const waitMs = this.sentAt + (this.options.gapMs ?? 0) - performance.now();
+    if (waitMs > 0) setTimeout(flush, waitMs);
+    else setImmediate(flush);
   }
 
   private flush(): void {
-    while (this.waiting.length > 0 && this.inFlight.size < (this.options.parallel ?? 1)) {
+    const { limit, parallel = 1 } = this.options;
+    while (this.waiting.length > 0 && this.inFlight.size < (this.weight < limit / 4 ? 1 : parallel)) {
+      this.sentAt = performance.now();
       const flight = this.deliver(this.take()).then(() => {
         this.inFlight.delete(flight);
-        this.flush();
+        this.schedule();
       });
       this.inFlight.add(flight);
     }
   }
 
   private take(): Entry<Item, Result>[] {
-    let weight = 0;
+    let taken = 0;
     let count = 0;
-    for (const { item } of this.waiting) {
-      weight += this.options.weigh?.(item) ?? 1;
-      if (count > 0 && weight > this.options.limit) break;
+    for (const { weight } of this.waiting) {
+      if (count > 0 && taken + weight > this.options.limit) break;
+      taken += weight;
       count++;
     }
+    this.weight -= taken;
     return this.waiting.splice(0, count);
   }
 
@@ -78,6 +95,17 @@ export class Batcher<Item, Result> {
       for (const { reject } of batch) reject(error);
     }
   }
+}
+
+/** For callers that each bring a list. `send` gets the lists joined, and each caller gets its own answers. */
+export function listBatcher<Item, Result>(
+  options: Omit<BatcherOptions<Item[]>, 'weigh'>,
+  send: (items: Item[]) => Promise<Result[]>,
+): Batcher<Item[], Result[]> {
+  return new Batcher({ ...options, weigh: ({ length }) => length }, async (lists) => {
+    const answers = await send(lists.flat());
+    return lists.map(({ length }) => answers.splice(0, length));
+  });
 }
 
 export function halves<Item>(items: Item[]): [Item[], Item[]] {

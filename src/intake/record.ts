@@ -1,5 +1,5 @@
 import type { App } from '../app/app.js';
-import { Batcher, halves } from '../flow/batcher.js';
+import { Batcher, halves, listBatcher } from '../flow/batcher.js';
 import { pause } from '../flow/deadline.js';
 import { isolate } from '../flow/isolate.js';
 import type { Queryable } from '../postgres/driver.js';
@@ -11,7 +11,9 @@ import {
   insertRequests,
   type KnownRequest,
   type NewRequest,
+  type Recognition,
   readInput,
+  recogniseRequests,
 } from '../postgres/requests.js';
 import type { OncewardError } from '../request/errors.js';
 import { reuseRefusal } from '../request/fingerprint.js';
@@ -48,6 +50,7 @@ const ROW_BYTES = 8192;
 export class SharedRegister implements Register {
   private readonly inserts: Batcher<NewRequest[], Inserted[]>;
   private readonly finds: Batcher<Identity, KnownRequest | undefined>;
+  private readonly recognitions: Batcher<Submission[], Recognition[]>;
 
   constructor(
     readonly on: Postgres,
@@ -58,6 +61,9 @@ export class SharedRegister implements Register {
       group.reduce((sum, { input }) => sum + Math.ceil(input.length / ROW_BYTES), 0);
     this.inserts = new Batcher({ limit: BATCH_ROWS, parallel: 2, weigh }, (groups) => this.insertGroups(groups));
     this.finds = new Batcher({ limit: BATCH_ROWS, parallel: 2 }, (wanted) => findRequests(on, app, wanted));
+    this.recognitions = listBatcher({ limit: BATCH_ROWS, parallel: 2 }, (sent) =>
+      recogniseRequests(on, app.name, sent),
+    );
   }
 
   async insert(requests: NewRequest[]): Promise<Inserted[]> {
@@ -71,6 +77,10 @@ export class SharedRegister implements Register {
 
   find(identity: Identity): Promise<KnownRequest | undefined> {
     return this.finds.add(identity);
+  }
+
+  recognise(sent: Submission[]): Promise<Recognition[]> {
+    return this.recognitions.add(sent);
   }
 
   private insertGroups(batch: NewRequest[][]): Promise<(Inserted[] | Promise<Inserted[]>)[]> {
@@ -98,7 +108,7 @@ export class SharedRegister implements Register {
   }
 
   private insertNow(requests: NewRequest[]): Promise<Inserted[]> {
-    return this.on.transaction({ lockTimeoutMs: LOCK_TIMEOUT_MS }, (session) =>
+    return this.on.commitAtOnce({ lockTimeoutMs: LOCK_TIMEOUT_MS }, (session) =>
       insertRequests(session, this.app.name, requests),
     );
   }

@@ -1,5 +1,5 @@
 import { crc32 } from 'node:zlib';
-import { Batcher, chunks } from '../flow/batcher.js';
+import { type Batcher, chunks, listBatcher } from '../flow/batcher.js';
 import type { Channel } from '../flow/channel.js';
 import { Bell } from '../flow/deadline.js';
 import { type Identity, identityKey } from '../request/identity.js';
@@ -8,6 +8,8 @@ import { type Identity, identityKey } from '../request/identity.js';
 const SAFETY_LOOK_MS = 1000;
 // Keeps a message within NOTIFY's 8,000 bytes.
 const MARKS_PER_MESSAGE = 700;
+// A busy worker would otherwise send one message for each handler.
+const MESSAGE_GAP_MS = 4;
 
 export interface Watch {
   /** Returns when the request may have changed, or after `ms`. */
@@ -23,13 +25,13 @@ const markOf = (identity: Identity): number => crc32(identityKey(identity));
 /** Wakes those who wait for a request, in this process and in others. */
 export class Waiters {
   private readonly bells = new Map<number, Set<Bell>>();
-  private readonly outgoing: Batcher<number[], undefined>;
+  private readonly outgoing: Batcher<number[], undefined[]>;
   private safety: NodeJS.Timeout | undefined;
   private closed = false;
 
   constructor(private readonly channel: Channel | undefined) {
-    this.outgoing = new Batcher({ limit: MARKS_PER_MESSAGE, weigh: (marks) => marks.length }, async (groups) => {
-      await channel?.send(groups.join());
+    this.outgoing = listBatcher({ limit: MARKS_PER_MESSAGE, gapMs: MESSAGE_GAP_MS }, async (marks) => {
+      await channel?.send(marks.join());
       return [];
     });
   }

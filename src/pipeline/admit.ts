@@ -1,6 +1,6 @@
 import type { App } from '../app/app.js';
 import { Batcher } from '../flow/batcher.js';
-import { type Register, record, refuseReuse } from '../intake/record.js';
+import { record, refuseReuse, type SharedRegister } from '../intake/record.js';
 import { type Submission, toNewRequest, toSubmission } from '../intake/submission.js';
 import type { Tokens } from '../intake/tokens.js';
 import type { Waiters } from '../intake/waiters.js';
@@ -8,7 +8,7 @@ import { insertQuarantined, type Refused } from '../postgres/quarantine.js';
 import type { KnownRequest, NewRequest } from '../postgres/requests.js';
 import { type Envelope, envelopeIdentity, openEnvelope } from '../request/envelope.js';
 import { OncewardError } from '../request/errors.js';
-import { checkRequestId, checkScope, type Identity } from '../request/identity.js';
+import { checkRequestId, checkScope, type Identity, type Line } from '../request/identity.js';
 import { describeError, type Logger } from '../request/log.js';
 import type { Scheduler } from './scheduler.js';
 import type { Arrival } from './unpack.js';
@@ -27,7 +27,7 @@ export class Admitter {
 
   constructor(
     private readonly app: App,
-    private readonly register: Register,
+    private readonly register: SharedRegister,
     private readonly scheduler: Scheduler,
     private readonly waiters: Waiters,
     private readonly tokens: Tokens,
@@ -52,27 +52,38 @@ export class Admitter {
     const refused: Refused[] = [];
     const candidates = arrivals.flatMap((arrival) => this.read(arrival, refused));
     // Most deliveries were recorded by their sender, and a known id needs no validation.
-    const found = await Promise.all(candidates.map(({ submission }) => this.register.find(submission)));
+    const found =
+      candidates.length > 0 ? await this.register.recognise(candidates.map(({ submission }) => submission)) : [];
     const fresh: (Candidate & { request: NewRequest })[] = [];
+    const faulty: [Candidate, unknown][] = [];
+    const meet = async (candidate: Candidate, known: KnownRequest): Promise<void> => {
+      const { fingerprint, line, status, readyInMs } = known;
+      if (fingerprint !== candidate.submission.fingerprint) refused.push(await this.refuseReused(candidate, known));
+      else this.offerKnown(candidate, status === 'queued' && Number(readyInMs) <= 0 ? line : null);
+    };
     for (const [index, candidate] of candidates.entries()) {
-      const known = found[index];
-      if (known?.fingerprint === candidate.submission.fingerprint) this.offerKnown(candidate, known);
-      else if (known) refused.push(await this.refuseReused(candidate, known));
-      else {
-        try {
-          checkRequestId(candidate.submission.requestId);
-          if (this.needsToken(candidate.submission)) await this.tokens.check(candidate.submission);
-          fresh.push({ ...candidate, request: await toNewRequest(this.app, candidate.submission, this.leaseMs) });
-        } catch (error) {
-          if (error instanceof OncewardError && error.code === 'UNAVAILABLE') throw error;
-          // A twin may have been recorded, and have spent the token, since the look above.
-          const twin = this.needsToken(candidate.submission)
-            ? await this.register.find(candidate.submission)
-            : undefined;
-          if (twin?.fingerprint === candidate.submission.fingerprint) this.offerKnown(candidate, twin);
-          else refused.push(this.refuse(candidate.arrival, candidate.submission, error));
-        }
+      const { arrival, submission } = candidate;
+      const recognition = found[index];
+      if (typeof recognition === 'string') {
+        this.offerKnown(candidate, recognition || null);
+        continue;
       }
+      try {
+        checkRequestId(submission.requestId);
+        if (this.needsToken(submission)) await this.tokens.check(submission);
+        fresh.push({ arrival, submission, request: await toNewRequest(this.app, submission, this.leaseMs) });
+      } catch (error) {
+        if (error instanceof OncewardError && error.code === 'UNAVAILABLE') throw error;
+        faulty.push([candidate, error]);
+      }
+    }
+
+    // Its id may be reused. Or a twin has been recorded, and has spent the token, since the look above.
+    const twins = await Promise.all(faulty.map(([{ submission }]) => this.register.find(submission)));
+    for (const [index, [candidate, error]] of faulty.entries()) {
+      const twin = twins[index];
+      if (twin) await meet(candidate, twin);
+      else refused.push(this.refuse(candidate.arrival, candidate.submission, error));
     }
 
     const requests = fresh.map(({ request }) => request);
@@ -81,9 +92,8 @@ export class Admitter {
       const { request } = candidate;
       const known = recorded[index]?.known;
       if (!known && this.needsToken(request)) await this.tokens.spend(request);
-      if (!known) this.scheduler.offer(request.line, request.command);
-      else if (known.fingerprint === request.fingerprint) this.offerKnown(candidate, known);
-      else refused.push(await this.refuseReused(candidate, known));
+      if (known) await meet(candidate, known);
+      else this.scheduler.offer(request.line, request.command);
     }
     return refused;
   }
@@ -105,9 +115,10 @@ export class Admitter {
     return this.app.commands.get(command)?.requireToken === true;
   }
 
-  private offerKnown({ arrival }: Candidate, { line, command, status, readyInMs }: KnownRequest): void {
+  /** `line` is given for a request that waits to be run. */
+  private offerKnown({ arrival, submission }: Candidate, line: Line | null): void {
     if (!(arrival.envelope as Envelope).recorded) this.register.meter.duplicate('admit');
-    if (line !== null && status === 'queued' && Number(readyInMs) <= 0) this.scheduler.offer(line, command);
+    if (line !== null) this.scheduler.offer(line, submission.command);
   }
 
   private async refuseReused({ arrival, submission }: Candidate, known: KnownRequest): Promise<Refused> {

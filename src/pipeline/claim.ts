@@ -1,9 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import type { App } from '../app/app.js';
+import type { Command } from '../app/definition.js';
 import { Batcher } from '../flow/batcher.js';
 import { Outage } from '../postgres/faults.js';
 import type { PendingRequest } from '../postgres/lines.js';
 import type { Postgres } from '../postgres/postgres.js';
+import { readUptimeMs } from '../postgres/vitals.js';
 import type { Meter } from '../telemetry/meter.js';
 import { leadingRequests, lineRequest, type Run } from './run.js';
 import type { Settler, Turn } from './settle.js';
@@ -37,8 +39,8 @@ export class Claimer {
     const lines = runs.map((run) => lineRequest(run, run.limit));
     let claims: PendingRequest[][] = [];
     const claiming = this.settler.turn({ lockTimeoutMs: LOCK_TIMEOUT_MS }, lines, async (turn) => {
+      await this.endExpiredClaims(turn, runs);
       claims = runs.map((run) => {
-        this.endExpiredClaims(turn, run);
         const leading = leadingRequests(this.app, turn, run, run.limit);
         return run.ticket.command.kind === 'workflow' ? leading.map(atTheFront) : leading;
       });
@@ -61,11 +63,18 @@ export class Claimer {
     return [];
   }
 
-  private endExpiredClaims(turn: Turn, { ticket, limit }: Run): void {
-    const steadyForMs = Math.min(turn.serverUpMs, this.postgres.steadyForMs);
-    for (const request of turn.requests.get(ticket.line)?.slice(0, limit) ?? []) {
-      const command = this.app.commands.get(request.command);
-      if (!command || request.status !== 'running' || request.readyInMs > 0) return;
+  private async endExpiredClaims(turn: Turn, runs: Run[]): Promise<void> {
+    const expired: [PendingRequest, Command][] = [];
+    for (const { ticket, limit } of runs) {
+      for (const request of turn.requests.get(ticket.line)?.slice(0, limit) ?? []) {
+        const command = this.app.commands.get(request.command);
+        if (!command || request.status !== 'running' || request.readyInMs > 0) break;
+        expired.push([request, command]);
+      }
+    }
+    if (expired.length === 0) return;
+    const steadyForMs = Math.min(await readUptimeMs(turn.session), this.postgres.steadyForMs);
+    for (const [request, command] of expired) {
       this.meter.lostLease('successor');
       // If Postgres was away since the claim was made, its owner may be blameless.
       const claimAgeMs = this.postgres.leaseMs - request.readyInMs;

@@ -10,6 +10,8 @@ const MOST_WAITING = 4096;
 /** Tickets that wait for the same kind of slot: one command's, or those of all transitions. */
 export class Lane {
   waiting: Ticket[] = [];
+  /** Tickets that will join `waiting` once they have their locks. */
+  locking = 0;
   running = 0;
   private runMs: number | undefined;
 
@@ -25,13 +27,17 @@ export class Lane {
     return Math.max(runs, this.concurrency);
   }
 
+  get length(): number {
+    return this.waiting.length + this.locking;
+  }
+
   get full(): boolean {
-    return this.waiting.length >= this.capacity;
+    return this.length >= this.capacity;
   }
 
   /** Leaves a margin, for deliveries that were already being admitted and for the sweeper's share. */
   get overflowing(): boolean {
-    return this.waiting.length >= 2 * this.capacity;
+    return this.length >= 2 * this.capacity;
   }
 
   /** The next batch, if a slot is free. */

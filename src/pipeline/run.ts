@@ -1,7 +1,7 @@
 import type { App } from '../app/app.js';
 import { type Command, validate } from '../app/definition.js';
 import type { Change } from '../postgres/changes.js';
-import type { LineRequest, OpenLines, PendingRequest } from '../postgres/lines.js';
+import type { Head, LineRequest, OpenLines, PendingRequest } from '../postgres/lines.js';
 import { type Line, lineOf } from '../request/identity.js';
 import { describeError } from '../request/log.js';
 import { isSuspect, park, reschedule } from './verdicts.js';
@@ -30,11 +30,21 @@ export interface Run {
   done: number;
   /** Somebody else has the line, and will look at it again when they are through. */
   contested: boolean;
+  /** The first request that it left, if that was ready. */
+  successor?: Head | undefined;
 }
 
 export interface Executor {
   /** Throws only for faults that are no request's own. */
   run(runs: Run[], cutOff: AbortSignal): Promise<void>;
+}
+
+/** The ticket that can run this request, unless the app lacks its command. */
+export function ticketFor(app: App, head: Head, depth = 1): Ticket | undefined {
+  const command = app.commands.get(head.command);
+  const overdue = head.status === 'running' || head.crashes > 0;
+  const suspect = head.status === 'queued' && isSuspect(head, command);
+  return command && { line: head.line, command, depth, overdue, suspect };
 }
 
 /** A claim's owner waits for its line, which others can only be holding for a look. */
@@ -55,9 +65,11 @@ export function leadingRequests(app: App, open: OpenLines, run: Run, limit: numb
       ? app.commands.get(request.command)?.kind === 'transition'
       : request.command === ticket.command.name;
   };
-  const leading = requests?.slice(0, limit) ?? [];
-  const end = leading.findIndex((request) => !isOurs(request));
-  return end === -1 ? leading : leading.slice(0, end);
+  const read = requests ?? [];
+  const end = read.findIndex((request, index) => index === limit || !isOurs(request));
+  const next = read[end];
+  run.successor = next && next.dueInMs !== null && next.readyInMs <= 0 ? next : undefined;
+  return end === -1 ? read : read.slice(0, end);
 }
 
 export type Prepared = { input: unknown; change?: undefined } | { change: Change };

@@ -1,17 +1,16 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { App } from '../app/app.js';
 import type { Command } from '../app/definition.js';
-import { Batcher, groupBy } from '../flow/batcher.js';
 import { Bell } from '../flow/deadline.js';
-import { type Head, readyHeads, wakeHeads } from '../postgres/lines.js';
 import type { Postgres } from '../postgres/postgres.js';
 import type { Locks } from '../redis/locks.js';
 import type { Line } from '../request/identity.js';
 import type { Meter } from '../telemetry/meter.js';
 import { Lane } from './lane.js';
+import { LineExits } from './line-exits.js';
 import type { LineRunner } from './line-runner.js';
-import type { Run, Ticket } from './run.js';
+import { type Run, type Ticket, ticketFor } from './run.js';
 import { Stopped, type UserCode } from './user-code.js';
-import { isSuspect } from './verdicts.js';
 
 const TRANSITION_BATCHES = 2;
 // By default one command leaves this many connections to everything else.
@@ -20,9 +19,10 @@ const AFTER_CUT_OFF_MS = 2000;
 
 interface Entry {
   ticket: Ticket;
-  started: boolean;
-  /** Offered while the line was running. */
-  next?: Ticket;
+  /** Its lock is being asked for, or it is running. Either may miss a request that is offered now. */
+  busy: boolean;
+  /** Offered while it was busy. */
+  next?: Ticket | undefined;
 }
 
 /** Decides which line runs when, in this process. A line is never run twice at once here. */
@@ -35,10 +35,9 @@ export class Scheduler {
   private readonly lanes = new Map<Command, Lane>();
   private readonly suspects = new Lane(1, false);
   private readonly active = new Set<Promise<void>>();
-  private readonly heads: Batcher<Line[], Map<Line, Head[]>>;
-  private readonly handBacks: Batcher<Line, undefined>;
+  private readonly exits: LineExits;
+  private unlocked: Entry[] = [];
   private cutOff = new AbortController();
-  private startScheduled = false;
 
   constructor(
     private readonly app: App,
@@ -56,14 +55,7 @@ export class Scheduler {
         command.kind === 'transition' ? transitions : new Lane(command.concurrency ?? usual, false),
       );
     }
-    this.heads = new Batcher({ limit: 1024, parallel: 2, weigh: (lines) => lines.length }, async (groups) => {
-      const heads = groupBy(await readyHeads(postgres, groups.flat()).catch(() => []), ({ line }) => line);
-      return groups.map(() => heads);
-    });
-    this.handBacks = new Batcher({ limit: 1024 }, async (lines) => {
-      await postgres.query(wakeHeads(lines, 0)).catch(() => undefined);
-      return [];
-    });
+    this.exits = new LineExits(postgres, locks);
   }
 
   laneOf(command: Command): Lane {
@@ -80,16 +72,14 @@ export class Scheduler {
   offer(line: Line, name: string, hints?: Partial<Ticket>): void {
     const command = this.app.commands.get(name);
     if (!command) {
-      this.handBack(line);
+      this.exits.handBack(line);
       return;
     }
     const ticket: Ticket = { line, command, depth: 1, overdue: false, ...hints };
     const entry = this.entries.get(line);
-    if (entry?.started) entry.next = ticket;
-    else if (entry) {
-      entry.ticket.depth += ticket.depth;
-      entry.ticket.overdue ||= ticket.overdue;
-    } else this.enqueue(ticket);
+    if (!entry) this.enqueue(ticket);
+    else if (entry.busy) entry.next = merged(ticket, entry.next);
+    else merged(entry.ticket, ticket);
   }
 
   /** Has the line run here, even with no worker, until the returned function is called. */
@@ -107,12 +97,7 @@ export class Scheduler {
   async drain(drainMs: number): Promise<void> {
     this.working = false;
     this.userCode.stopsAt = performance.now() + drainMs;
-    for (const lane of this.allLanes()) {
-      for (const ticket of lane.waiting.splice(0)) {
-        this.entries.delete(ticket.line);
-        this.enqueue(ticket);
-      }
-    }
+    this.queueUp([...this.allLanes()].flatMap(({ waiting }) => waiting.splice(0)));
     if (!(await this.idleWithin(drainMs))) {
       this.cutOff.abort(new Stopped('The worker is stopping.'));
       this.userCode.stopAll();
@@ -120,7 +105,7 @@ export class Scheduler {
       this.cutOff = new AbortController();
     }
     this.userCode.stopsAt = Number.POSITIVE_INFINITY;
-    await this.handBacks.drained();
+    await this.exits.drained();
   }
 
   private async idleWithin(ms: number): Promise<boolean> {
@@ -137,75 +122,114 @@ export class Scheduler {
     return new Set([...this.lanes.values(), this.suspects]);
   }
 
-  private handBack(line: Line): void {
-    void this.handBacks.add(line);
+  private laneFor({ suspect, command }: Ticket): Lane {
+    return suspect ? this.suspects : this.laneOf(command);
+  }
+
+  private track(work: Promise<void>): void {
+    const tracked = work.finally(() => this.active.delete(tracked));
+    this.active.add(tracked);
   }
 
   private enqueue(ticket: Ticket): void {
-    const lane = ticket.suspect ? this.suspects : this.laneOf(ticket.command);
-    if (this.awaited.has(ticket.line)) lane.waiting.unshift(ticket);
-    else if (this.working && !lane.overflowing) lane.waiting.push(ticket);
-    else {
-      this.handBack(ticket.line);
+    const lane = this.laneFor(ticket);
+    if (!this.awaited.has(ticket.line) && (!this.working || lane.overflowing)) {
+      this.exits.handBack(ticket.line);
       return;
     }
-    this.entries.set(ticket.line, { ticket, started: false });
-    if (this.startScheduled) return;
-    this.startScheduled = true;
-    setImmediate(() => {
-      this.startScheduled = false;
-      for (const each of this.allLanes()) this.start(each);
-    });
+    const entry = { ticket, busy: false };
+    this.entries.set(ticket.line, entry);
+    lane.locking++;
+    if (this.unlocked.push(entry) === 1) this.track(this.lock());
   }
 
-  private start(lane: Lane): void {
-    for (let runs = lane.take(); runs; runs = lane.take()) {
-      for (const { ticket } of runs) this.entries.set(ticket.line, { ticket, started: true });
-      const work = this.run(lane, runs).finally(() => this.active.delete(work));
-      this.active.add(work);
-      this.progress.ring();
+  /** Lines are locked as they arrive, which is in batches, and not as their slots come free, which is one by one. */
+  private async lock(): Promise<void> {
+    await nextTurn();
+    const entries = this.unlocked;
+    this.unlocked = [];
+    for (const entry of entries) entry.busy = true;
+    const waits = await this.locks?.acquire(entries.map(({ ticket }) => ticket.line));
+    const ours: Ticket[] = [];
+    for (const [index, { ticket, next }] of entries.entries()) {
+      const waitMs = waits?.[index];
+      this.laneFor(ticket).locking--;
+      if (!waitMs || ticket.insistent) ours.push(merged(ticket, next));
+      else this.giveWay(ticket, waitMs);
+    }
+    this.queueUp(ours);
+    this.progress.ring();
+  }
+
+  /** Puts tickets that have their locks into their lanes, and starts what can start. */
+  private queueUp(tickets: Ticket[]): void {
+    const unwanted: Line[] = [];
+    for (const ticket of tickets) {
+      const { waiting } = this.laneFor(ticket);
+      this.entries.set(ticket.line, { ticket, busy: false });
+      if (this.awaited.has(ticket.line)) waiting.unshift(ticket);
+      else if (this.working) waiting.push(ticket);
+      else unwanted.push(ticket.line);
+    }
+    if (unwanted.length > 0) this.track(this.giveUp(unwanted, true));
+    for (const lane of this.allLanes()) {
+      for (let runs = lane.take(); runs; runs = lane.take()) {
+        for (const { ticket } of runs) this.entries.set(ticket.line, { ticket, busy: true });
+        this.track(this.run(lane, runs));
+        this.progress.ring();
+      }
     }
   }
 
   private async run(lane: Lane, runs: Run[]): Promise<void> {
     const startedAt = performance.now();
-    const waits = await this.locks?.acquire(linesOf(runs));
-    const ours = runs.filter((run, index) => {
-      const waitMs = waits?.[index] ?? 0;
-      if (waitMs === 0 || run.ticket.insistent) return true;
-      this.meter.contended('redis');
-      this.giveWay(run.ticket, waitMs);
-      return false;
-    });
-    const finished = ours.length === 0 || (await this.runner.run(ours, this.cutOff.signal));
+    const finished = await this.runner.run(runs, this.cutOff.signal);
     lane.finished(performance.now() - startedAt);
-    this.start(lane);
-    if (ours.length === 0) return;
-
-    await this.locks?.release(linesOf(ours));
-    const through = ours.filter((run) => {
-      if (finished && !run.contested) return this.entries.delete(run.ticket.line);
-      if (finished) this.meter.contended('postgres');
-      else this.handBack(run.ticket.line);
-      this.leave(run.ticket.line);
-      return false;
-    });
-    if (through.length > 0) await this.lookAgain(through);
+    const onward: Ticket[] = [];
+    const through: Line[] = [];
+    const missed: Line[] = [];
+    for (const run of runs) {
+      const { line } = run.ticket;
+      if (!finished || run.contested) missed.push(line);
+      else {
+        const next = this.nextTicket(run);
+        if (next) onward.push(next);
+        else through.push(line);
+      }
+      if (finished && run.contested) this.meter.contended('postgres');
+    }
+    if (missed.length > 0) this.track(this.giveUp(missed, !finished));
+    if (through.length > 0) this.track(this.lookAgain(through));
+    this.queueUp(onward);
   }
 
-  /** Whoever found these lines locked has left them to us. Their requests are visible now that the locks are gone. */
-  private async lookAgain(runs: Run[]): Promise<void> {
-    const heads = await this.heads.add(linesOf(runs));
-    for (const { ticket, done } of runs) {
-      for (const head of heads.get(ticket.line) ?? []) {
-        const overdue = head.status === 'running' || head.crashes > 0;
-        const suspect = head.status === 'queued' && isSuspect(head, this.app.commands.get(head.command));
-        this.offer(head.line, head.command, { depth: Math.max(1, 2 * done), overdue, suspect });
-      }
+  /** A line that is known to have more keeps its lock, and goes to the back of its lane. */
+  private nextTicket({ ticket: { line }, successor, done }: Run): Ticket | undefined {
+    const offered = done > 0 ? this.entries.get(line)?.next : undefined;
+    const next = successor ? ticketFor(this.app, successor, Math.max(1, 2 * done)) : offered;
+    return next && !this.laneFor(next).overflowing ? next : undefined;
+  }
+
+  private async lookAgain(lines: Line[]): Promise<void> {
+    for (const line of lines) this.entries.delete(line);
+    const heads = await this.exits.unlockAndLook(lines);
+    for (const line of lines) {
+      const head = heads.get(line);
+      // A line that is back here already will have a look of its own.
+      if (!head || this.entries.has(line)) continue;
+      this.offer(line, head.command, ticketFor(this.app, head));
     }
   }
 
+  private async giveUp(lines: Line[], toSweeper: boolean): Promise<void> {
+    const unlocking = this.exits.unlock(lines);
+    for (const line of lines) this.leave(line);
+    await unlocking;
+    if (toSweeper) for (const line of lines) this.exits.handBack(line);
+  }
+
   private giveWay(ticket: Ticket, waitMs: number): void {
+    this.meter.contended('redis');
     this.leave(ticket.line);
     if (!ticket.overdue) return;
     // The holder may be dead, and the sweeper will not bring this line again for a whole lease.
@@ -222,6 +246,10 @@ export class Scheduler {
   }
 }
 
-function linesOf(runs: Run[]): Line[] {
-  return runs.map(({ ticket }) => ticket.line);
+/** Adds to `ticket` what another for the same line knows. */
+function merged(ticket: Ticket, other: Ticket | undefined): Ticket {
+  if (!other) return ticket;
+  ticket.depth += other.depth;
+  ticket.overdue ||= other.overdue;
+  return ticket;
 }

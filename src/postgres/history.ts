@@ -2,7 +2,6 @@ import type { HistoryEntry, ListFilter, Signature } from '../app/admin.js';
 import type { App } from '../app/app.js';
 import { storableText } from '../request/log.js';
 import type { Queryable } from './driver.js';
-import { REASON, STATUS } from './lines.js';
 import { entityText, type KnownRequest } from './requests.js';
 import { asMs, inMs, select } from './select.js';
 
@@ -44,10 +43,10 @@ const LIST = `
   select seq, scope, request_id as "requestId", command, entity, status, reason, outcome, attempts,
     last_error as "lastError", ${asMs('created_at')} as "createdAt", ${asMs('finished_at')} as "finishedAt"
   from ((
-    select seq, scope, request_id, command, entity, ${STATUS} as status, ${REASON} as reason, null as outcome,
+    select seq, scope, request_id, command, entity, status, reason, null as outcome,
       attempts + (status = 'running')::int as attempts, last_error, created_at, null::timestamptz as finished_at
-    from onceward.pending p where ${MATCHES}
-      and ($8::text is null or ${STATUS} = $8) and ($9::text is null or ${REASON} = $9)
+    from onceward.pending_now where ${MATCHES}
+      and ($8::text is null or status = $8) and ($9::text is null or reason = $9)
     order by seq desc limit $3
   ) union all (
     select seq, scope, request_id, command, entity, status, null, outcome, attempts, null, created_at, finished_at

@@ -69,12 +69,12 @@ export class MachineRows {
           const name = this.nameOf(all[key] as PgColumn);
           return sql`${name} = ${is(value, SQL) ? value : sql`given.${name}`}`;
         });
-      // The list of ids repeats the join, so that the planner sees how few rows are wanted.
-      const ids = sql.param(group.map(({ row }) => columns.id.mapToDriverValue(row[keys.id])));
+      // The list of ids repeats the join. The planner takes it for a short one, and so does not read the whole table.
       this.send(sql`
-        with written as (
-          update ${table} set ${sql.join(assignments, comma)} from ${this.recordset(table, records)} given
-          where ${this.matchesGiven(machine)} and ${columns.id} = any(${ids}) returning 1)
+        with given as (select * from ${this.recordset(table, records)}), written as (
+          update ${table} set ${sql.join(assignments, comma)} from given
+          where ${this.matchesGiven(machine)} and ${columns.id} = any(array(select ${this.nameOf(columns.id)} from given))
+          returning 1)
         select onceward.expect_rows(count(*), ${records.length}) from written`);
     }
   }

@@ -1,7 +1,6 @@
 import type { Standing } from '../app/overview.js';
 import type { Status } from '../request/record.js';
 import type { Queryable } from './driver.js';
-import { REASON, STATUS } from './lines.js';
 import { asMs, select } from './select.js';
 
 const LIVE = `not stopped and seen_at > now() - interval '30 s'`;
@@ -79,11 +78,11 @@ export async function readStanding(on: Queryable, app: string): Promise<Omit<Sta
       on,
       `select ${asMs('now()')} as at, ${count(IN_BACKLOG)} as backlog,
          ${asMs(`min(ready_at) filter (where ${IN_BACKLOG})`)} as "oldestAt",
-         ${count(`status = 'queued' and ready_at > now()`)} as scheduled, ${count(`${STATUS} = 'running'`)} as running,
+         ${count(`status = 'queued' and ready_at > now()`)} as scheduled, ${count(`status = 'running'`)} as running,
          ${count(`reason = 'exhausted'`)} as exhausted, ${count(`reason = 'unhandled'`)} as unhandled,
-         ${count(`${REASON} = 'in_doubt'`)} as in_doubt,
+         ${count(`reason = 'in_doubt'`)} as in_doubt,
          (select count(*)::int from onceward.quarantine where app = $1 and state = 'waiting') as quarantined
-       from onceward.pending p where app = $1`,
+       from onceward.pending_now where app = $1`,
       [app],
     ),
     select<{ name: string; commands: string; startedAt: number; seenAt: number }>(

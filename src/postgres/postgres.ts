@@ -55,6 +55,12 @@ export class Postgres implements Queryable {
     });
   }
 
+  /** For work that sends all its statements at once. COMMIT goes with them, which saves a round trip. */
+  async commitAtOnce<Value>(options: TransactionOptions, work: (session: Session) => Promise<Value>): Promise<Value> {
+    const [answer] = await this.transaction(options, async (session) => [session.track(work(session))] as const);
+    return answer;
+  }
+
   private begin({ timeoutMs = 0, lockTimeoutMs }: TransactionOptions): string {
     const begin = 'begin isolation level read committed';
     if (this.driver.embedded) return begin;

@@ -1,5 +1,4 @@
 import type { Queryable } from './driver.js';
-import { STATUS } from './lines.js';
 import { inMs, select } from './select.js';
 
 /** Removes up to `limit` rows that are older than `ageMs`. Locked rows are skipped, so any number may run at once. */
@@ -36,9 +35,11 @@ export const purgeResults = purge(`
 
 export const purgeTombstones = purge(`gone as (${oldest('keys', '1', `expired_at < ${CUTOFF} order by expired_at`)})`);
 
+const FREED = `(select status from onceward.pending_now where seq = p.seq) = 'queued'`;
+
 /** A freed guard is no work, only a fingerprint that waits for a retry. */
 export const purgeFreedGuards = purge(`
-  gone as (${oldest('pending', 'seq, scope, request_id', `if_lost is not null and ready_at < ${CUTOFF} and ${STATUS} = 'queued'`)}),
+  gone as (${oldest('pending', 'seq, scope, request_id', `if_lost is not null and ready_at < ${CUTOFF} and ${FREED}`)}),
   keys as (delete from onceward.keys where ${KEYS_OF_GONE}),
   history as (delete from onceward.history where seq = ${GONE})`);
 

@@ -22,6 +22,11 @@ export async function select<Row>(on: Queryable, text: string, values?: unknown[
   return (await on.query(statement(text, values))).rows;
 }
 
+/** An array of values that need no quoting, such as numbers and UUIDs. pg would search each for characters to escape. */
+export function plainArray<Item>(items: Item[], pick: (item: Item) => string | number | boolean): string {
+  return `{${items.map(pick).join()}}`;
+}
+
 /** SQL for a time or an interval as a number of milliseconds. */
 export function asMs(expression: string): string {
   return `floor(date_part('epoch', ${expression}) * 1000)`;

@@ -52,9 +52,14 @@ export class Session implements Queryable {
 
   /** Sends a statement without waiting for its answer. If it fails, so does the commit. */
   send(config: QueryConfig): void {
-    const answer = this.query(config);
+    void this.track(this.query(config));
+  }
+
+  /** Makes the commit wait for `answer`, and fail with it. */
+  track<Value>(answer: Promise<Value>): Promise<Value> {
     answer.catch(() => undefined);
     this.unawaited.push(answer);
+    return answer;
   }
 
   /** Waits for the statements that were only sent. */

@@ -45,23 +45,7 @@ export function claimOf({ seq, fence }: Holder): string {
 
 const CLAIM = `seq || ' ' || fence`;
 const HOLDS = `seq = any($1::bigint[]) and $2::jsonb ? (${CLAIM})`;
-const EXTEND_LEASE = `update onceward.pending set ready_at = ${inMs('$3')},
-  due_at = case when if_lost is null then ${inMs('$3')} end`;
-
-const WRITE = `
-  with held as (${EXTEND_LEASE}, begun = true where ${HOLDS} returning ${CLAIM} as claim), written as (
-    insert into onceward.steps as old
-      (seq, name, kind, state, position, sends, request, outcome, first_sent_at, last_sent_at)
-    select seq, name, kind, state, position, sends, request, outcome, sent_at, sent_at
-    from json_to_recordset($4) as step
-      (seq bigint, claim text, name text, kind text, state text, position int, sends int, request text, outcome text),
-      lateral (select case when state = 'in_doubt' then clock_timestamp() end as sent_at) now
-    where claim in (select claim from held)
-    on conflict (seq, name) do update
-    set state = excluded.state, sends = excluded.sends, outcome = excluded.outcome, written_at = excluded.written_at,
-      first_sent_at = case when excluded.sends > 0 then coalesce(old.first_sent_at, excluded.first_sent_at) end,
-      last_sent_at = coalesce(excluded.last_sent_at, old.last_sent_at)
-  )`;
+const WRITE = 'onceward.write_steps($1, $2, $3, $4)';
 
 function holding(holders: Holder[], leaseMs: number): unknown[] {
   const claims = Object.fromEntries(holders.map((holder) => [claimOf(holder), true]));
@@ -78,13 +62,13 @@ function writing(writes: StepWrite[], leaseMs: number): unknown[] {
 
 /** Writes the steps of the holders whose fences still match, renews their leases, and gives their claims. */
 export async function writeSteps(on: Queryable, writes: StepWrite[], leaseMs: number): Promise<Set<string>> {
-  const held = await select<{ claim: string }>(on, `${WRITE} select claim from held`, writing(writes, leaseMs));
+  const held = await select<{ claim: string }>(on, `select unnest(${WRITE}) as claim`, writing(writes, leaseMs));
   return new Set(held.map(({ claim }) => claim));
 }
 
 /** The same for one holder, beside a step's own writes: a fence that does not match stops the commit. */
 export function writeStepsOrFail(write: StepWrite, leaseMs: number): QueryConfig {
-  return statement(`${WRITE} select onceward.expect_rows(count(*), 1) from held`, writing([write], leaseMs));
+  return statement(`select onceward.expect_rows(cardinality(${WRITE}), 1)`, writing([write], leaseMs));
 }
 
 /** Gives the claims that still have their leases. It skips those that are fresh, and locked rows, which nobody can claim. */
@@ -92,8 +76,9 @@ export async function renewLeases(on: Queryable, holders: Holder[], leaseMs: num
   const held = await select<{ claim: string }>(
     on,
     `with renewed as (
-       ${EXTEND_LEASE} where seq = any(array(select seq from onceward.pending where ${HOLDS} and ready_at < ${inMs('0.75 * $3')}
-         for update skip locked)))
+       update onceward.pending set ready_at = ${inMs('$3')}, due_at = case when if_lost is null then ${inMs('$3')} end
+       where seq = any(array(
+         select seq from onceward.pending where ${HOLDS} and ready_at < ${inMs('0.75 * $3')} for update skip locked)))
      select ${CLAIM} as claim from onceward.pending where ${HOLDS}`,
     holding(holders, leaseMs),
   );

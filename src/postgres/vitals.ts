@@ -31,3 +31,8 @@ export async function readPostgresVitals(on: Queryable): Promise<PostgresVitals>
   ]);
   return { ...(server as NonNullable<typeof server>), off: off.map(({ name }) => name), oldest };
 }
+
+export async function readUptimeMs(on: Queryable): Promise<number> {
+  const [server] = await select<{ ms: number }>(on, `select ${asMs('now() - pg_postmaster_start_time()')} as ms`);
+  return server?.ms ?? 0;
+}

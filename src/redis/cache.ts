@@ -5,6 +5,10 @@ import type { RedisLink } from './link.js';
 // Larger records would crowd a Redis that must not evict, and are rarely asked for twice.
 const MAX_CACHED_LENGTH = 16 * 1024;
 const MAX_WAITING_WRITES = 10_000;
+const WRITE_GAP_MS = 10;
+
+// One script costs this process far less than a pipeline of commands.
+const WRITE = `for i, key in ipairs(KEYS) do redis.call('SET', key, ARGV[2 * i - 1], 'PX', ARGV[2 * i]) end`;
 
 interface Entry {
   key: string;
@@ -23,12 +27,16 @@ export class ResultCache {
   ) {
     const space = new KeySpace(app, 'result', link.client.isCluster);
     const read = (keys: string[]): Promise<(string | null)[]> => link.client.mget(keys.map((key) => space.key(key)));
-    const write = (entries: Entry[]): Promise<unknown[] | null> =>
-      link.client.pipeline(entries.map(({ key, text, ttlMs }) => ['set', space.key(key), text, 'PX', ttlMs])).exec();
+    link.client.defineCommand('cacheResults', { lua: WRITE });
+    const write = (entries: Entry[]): Promise<null> => {
+      const keys = entries.map(({ key }) => space.key(key));
+      const values = entries.flatMap(({ text, ttlMs }) => [text, ttlMs]);
+      return Reflect.get(link.client, 'cacheResults').call(link.client, keys.length, keys, values);
+    };
     this.reads = new Batcher({ limit: 512, parallel: 2 }, async (keys) => {
       return (await link.attempt(() => space.bySlot(keys, String, read))) ?? [];
     });
-    this.writes = new Batcher({ limit: 512 }, async (entries) => {
+    this.writes = new Batcher({ limit: 512, gapMs: WRITE_GAP_MS }, async (entries) => {
       await link.attempt(() => space.bySlot(entries, ({ key }) => key, write));
       return [];
     });

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { Batcher } from '../flow/batcher.js';
+import { type Batcher, listBatcher } from '../flow/batcher.js';
 import type { Line } from '../request/identity.js';
 import { KeySpace } from './keys.js';
 import type { RedisLink } from './link.js';
@@ -33,7 +33,7 @@ export class Locks {
   private readonly token = randomUUID();
   private readonly held = new Set<Line>();
   private readonly acquiring: Batcher<Line[], number[]>;
-  private readonly releasing: Batcher<Line[], number[]>;
+  private readonly releaseNow: Script;
   private readonly renewals: NodeJS.Timeout;
 
   constructor(link: RedisLink, app: string, leaseMs: number) {
@@ -47,34 +47,34 @@ export class Locks {
       };
       return (lines) => link.attempt(() => space.bySlot(lines, String, run));
     };
-    this.acquiring = batched(script('acquireLocks', ACQUIRE));
-    this.releasing = batched(script('releaseLocks', RELEASE));
+    const acquire = script('acquireLocks', ACQUIRE);
+    this.acquiring = listBatcher({ limit: 1024, parallel: 2 }, async (lines) => (await acquire(lines)) ?? []);
+    this.releaseNow = script('releaseLocks', RELEASE);
     const renew = script('renewLocks', RENEW);
     // At a third of the lease, one renewal can go missing without costing the lock.
     this.renewals = setInterval(() => this.held.size > 0 && void renew([...this.held]), leaseMs / 3).unref();
   }
 
-  /** For each line, 0 if the caller may go on, or else how long its holder's lock lasts. */
-  async acquire(lines: Line[]): Promise<number[]> {
+  /** For each line, how long another's lock lasts. With 0 or no answer, the caller may go on. */
+  async acquire(lines: Line[]): Promise<(number | undefined)[]> {
+    for (const line of lines) this.held.add(line);
     const waits = await this.acquiring.add(lines);
-    for (const [index, line] of lines.entries()) if (waits[index] === 0) this.held.add(line);
+    for (const [index, line] of lines.entries()) if (waits[index]) this.held.delete(line);
     return waits;
   }
 
+  /** Stops renewing a lock that is about to be released. */
+  letGo(line: Line): void {
+    this.held.delete(line);
+  }
+
+  /** Leaves out the locks that were acquired again since they were let go. */
   async release(lines: Line[]): Promise<void> {
-    for (const line of lines) this.held.delete(line);
-    await this.releasing.add(lines);
+    const unwanted = lines.filter((line) => !this.held.has(line));
+    if (unwanted.length > 0) await this.releaseNow(unwanted);
   }
 
   close(): void {
     clearInterval(this.renewals);
   }
-}
-
-function batched(script: Script): Batcher<Line[], number[]> {
-  return new Batcher({ limit: 1024, parallel: 2, weigh: (lines) => lines.length }, async (groups) => {
-    const answers = (await script(groups.flat())) ?? [];
-    let next = 0;
-    return groups.map((lines) => lines.map(() => answers[next++] ?? 0));
-  });
 }

@@ -23,11 +23,12 @@ export type Stored<Value> = unknown extends Value
 type StoredProperty<Value> = unknown extends Value ? unknown : Value extends undefined ? undefined : Stored<Value>;
 
 export const MAX_DEPTH = 64;
+const UTF8 = new TextDecoder('utf-8', { fatal: true });
 
 /** Reads a body or a message. A BOM is dropped; bytes that are not UTF-8 are refused, not replaced. */
 export function parseJson(bytes: Uint8Array, what = 'body'): unknown {
   try {
-    return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
+    return JSON.parse(UTF8.decode(bytes));
   } catch (error) {
     // The parser's own message quotes the input.
     const position = /position \d+/.exec(String(error))?.[0];

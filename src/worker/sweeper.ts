@@ -75,8 +75,8 @@ export class Sweeper {
     if (takesShare) this.lastShareAt = performance.now();
     const room = new Map<string, number>();
     for (const command of this.app.commands.values()) {
-      const { capacity, waiting, overflowing, concurrency, running } = this.scheduler.laneOf(command);
-      const free = Math.ceil(capacity / 2) + concurrency - running - waiting.length;
+      const { capacity, length, overflowing, concurrency, running } = this.scheduler.laneOf(command);
+      const free = Math.ceil(capacity / 2) + concurrency - running - length;
       const share = takesShare && !overflowing ? Math.ceil(capacity / 16) : 0;
       if (free > 0 || share > 0) room.set(command.name, Math.min(Math.max(free, share), PAGE));
     }

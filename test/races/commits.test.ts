@@ -109,7 +109,7 @@ test('a submit whose reply is lost is kept, and sending it again replays it', as
   const { connect, once, effects } = await openStage(world);
   const proxy = await world.proxy(world.databaseUrl);
   const sender = await connect(undefined, { database: proxy.url });
-  proxy.dropReplyTo('commit\0', { after: 'insert into onceward.keys' });
+  proxy.dropReplyTo('commit\0', { after: 'onceward.record_requests' });
   await expect(sender.submit(handler, w0, { requestId: 'r' })).rejects.toMatchObject({ code: 'UNAVAILABLE' });
   await once.work();
   expect(await sender.submit(handler, w0, { requestId: 'r', waitMs })).toMatchObject({ replayed: true, final: true });

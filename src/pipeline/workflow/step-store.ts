@@ -25,6 +25,7 @@ export class StepStore {
       );
     this.writes = new Batcher({ limit: 512, parallel: 2, weigh }, (batch) =>
       isolate(batch, isContention, async (writes) => {
+        // COMMIT waits for the answer. Sent along, a write that we had given up on could land after a later one.
         const held = await postgres.transaction({ lockTimeoutMs: LOCK_TIMEOUT_MS }, (session) => {
           return writeSteps(session, writes, postgres.leaseMs);
         });
