@@ -1,0 +1,172 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type Intent, isFinal, type Misfit } from './checker/evidence.js';
+import { type Action, SCOPES } from './load.js';
+import { post, type Reply } from './post.js';
+import type { Producers } from './producers.js';
+import { APIS, type Stage } from './stage.js';
+import type { Call, Told } from './subject/app.js';
+
+const TIMEOUT_MS = 6000;
+const RETRY_MS = 300;
+const BATCH = 200;
+const RECORDED = ['queued', 'running', 'parked'];
+// A guard's caller also sees its own work's failures, and runs that are under way.
+const GUARD_AGAIN = ['UNAVAILABLE', 'REQUEST_PROCESSING', 'THROWN'];
+
+interface Waiting {
+  call: Call;
+  hear(told: Told | undefined): void;
+}
+
+/** Well-behaved clients: each tries again with the same id until it has an answer, and notes all that it is told. */
+export class Callers {
+  readonly intents: Intent[] = [];
+  readonly misfits: Misfit[] = [];
+  copies = 0;
+  /** How many actions have had no answer yet. */
+  open = 0;
+  readonly #batches: Waiting[][] = APIS.map(() => []);
+  #ticks = 0;
+  #closed = false;
+
+  constructor(
+    private readonly stage: Stage,
+    private readonly producers: Producers,
+  ) {}
+
+  async act(action: Action): Promise<void> {
+    this.open++;
+    await this.#act(action).finally(() => this.open--);
+  }
+
+  lookUp(intent: Intent, api: number, waitMs = 0): Promise<void> {
+    return this.#ask(intent, api, (at) => this.#call(at, { ...callOf(intent, 'lookup'), waitMs }));
+  }
+
+  close(): void {
+    this.#closed = true;
+  }
+
+  async #act(action: Action): Promise<void> {
+    const { intent, api, verb } = action;
+    const { scope, id, kind, input } = intent;
+    if (verb === 'lookup') return this.lookUp(intent, api);
+    if (verb === 'misfit') return this.#sendMisfit(action);
+    if (verb === 'cancel') {
+      intent.cancelAsked = true;
+      const askedAt = ++this.#ticks;
+      const reply = await this.#post(api, `v1/requests/${id}/cancel`, {}, scope);
+      if (reply?.status === 200) this.#note(intent, askedAt, fromHttp(reply));
+      return;
+    }
+    if (Number.isFinite(intent.sentAt)) this.copies++;
+    else {
+      intent.sentAt = ++this.#ticks;
+      this.intents.push(intent);
+    }
+    if (verb === 'kafka') {
+      intent.kafkaAt ||= ++this.#ticks;
+      return this.producers.toKafka(input.account, { request_id: id, scope, command: kind, input });
+    }
+    intent.onlyKafka = false;
+    if (verb === 'bullmq') return this.producers.toBullmq({ request_id: id, scope, command: kind, input });
+    return this.#ask(intent, api, async (at) => {
+      if (verb === 'guard') return this.#guard(at, intent);
+      if (verb !== 'http') return this.#call(at, { ...callOf(intent, verb), waitMs: verb === 'execute' ? 200 : 0 });
+      const headers = { 'idempotency-key': id, ...(input.amount % 2 === 0 && { prefer: 'wait=1' }) };
+      const reply = await this.#post(at, `v1/commands/${kind}`, input, scope, headers);
+      return reply && fromHttp(reply);
+    });
+  }
+
+  async #ask(intent: Intent, api: number, ask: (api: number) => Promise<Told | undefined>): Promise<void> {
+    let askedAt = 0;
+    const told = await this.#insist(api, (at) => {
+      askedAt = ++this.#ticks;
+      return ask(at);
+    });
+    if (told) this.#note(intent, askedAt, told);
+  }
+
+  async #insist(api: number, ask: (api: number) => Promise<Told | undefined>): Promise<Told | undefined> {
+    for (let tries = 0; !this.#closed; tries++) {
+      const told = await ask((api + tries) % APIS.length);
+      if (told && told.status !== 'UNAVAILABLE') return told;
+      if (tries > 0) await sleep(RETRY_MS);
+    }
+    return undefined;
+  }
+
+  #note(intent: Intent, askedAt: number, { status, detail, attempts }: Told): void {
+    const heardAt = ++this.#ticks;
+    intent.answers = intent.answers.concat({ askedAt, heardAt, status, detail, attempts });
+    if (isFinal(status) || RECORDED.includes(status)) intent.acceptedAt = Math.min(intent.acceptedAt, heardAt);
+  }
+
+  async #guard(api: number, intent: Intent): Promise<Told | undefined> {
+    const reply = await this.#post(api, 'guard', callOf(intent, 'submit'));
+    if (reply?.status !== 200) return reply && fromHttp(reply);
+    if (reply.body.status === 'REQUEST_PARKED') return { status: 'parked', detail: 'in_doubt' };
+    return GUARD_AGAIN.includes(reply.body.status) || !/^[A-Z_]+$|^succeeded$/.test(reply.body.status)
+      ? undefined
+      : reply.body;
+  }
+
+  async #sendMisfit({ intent, api, flaw, route }: Action & { verb: 'misfit' }): Promise<void> {
+    // Only an id that is recorded can be reused. Before that, either copy might rightly win.
+    while (flaw === 'reused' && !Number.isFinite(intent.acceptedAt) && !this.#closed) await sleep(RETRY_MS);
+    const mark = `misfit-${this.misfits.length}`;
+    const misfit: Misfit = { mark, expected: 'quarantine' };
+    this.misfits.push(misfit);
+    const id = flaw === 'reused' ? intent.id : mark;
+    const input = { ...intent.input, mark, amount: flaw === 'reused' ? intent.input.amount + 1 : 'much' };
+    const message =
+      flaw === 'unreadable' ? `{"${mark}` : { request_id: id, scope: intent.scope, command: intent.kind, input };
+    if (route === 'kafka') return this.producers.toKafka(input.account, message);
+    if (route === 'bullmq') return this.producers.toBullmq(message);
+    misfit.expected = flaw === 'reused' ? 'IDEMPOTENCY_KEY_REUSED' : 'INVALID_INPUT';
+    const told = await this.#insist(api, async (at) => {
+      const reply = await this.#post(at, `v1/commands/${intent.kind}`, input, intent.scope, { 'idempotency-key': id });
+      return reply && fromHttp(reply);
+    });
+    misfit.answer = told?.status;
+  }
+
+  /** Calls of the library in an API's process. Those of one tick share an HTTP request. */
+  #call(api: number, call: Call): Promise<Told | undefined> {
+    const batch = this.#batches[api] as Waiting[];
+    const send = async (waiting: Waiting[]): Promise<void> => {
+      const reply = await this.#post(
+        api,
+        'calls',
+        waiting.map(({ call }) => call),
+      );
+      for (const [index, { hear }] of waiting.entries())
+        hear(reply?.status === 200 ? reply.body[index] : reply && fromHttp(reply));
+    };
+    return new Promise((hear) => {
+      // One that waits goes alone, or it would hold back the answers of the rest.
+      if (call.waitMs) return void send([{ call, hear }]);
+      if (batch.push({ call, hear }) > 1) return;
+      setImmediate(() => {
+        while (batch.length > 0) void send(batch.splice(0, BATCH));
+      });
+    });
+  }
+
+  #post(api: number, path: string, body: unknown, scope = SCOPES[0], headers = {}): Promise<Reply | undefined> {
+    const url = `http://127.0.0.1:${this.stage.member(APIS[api]).place.env.PORT}/${path}`;
+    return post(url, body, TIMEOUT_MS, { ...headers, authorization: `Bearer key-${scope}` }).catch(() => undefined);
+  }
+}
+
+function callOf({ scope, id, kind, input }: Intent, verb: Call['verb']): Call {
+  return { verb, scope, id, kind, input };
+}
+
+function fromHttp({ status, body }: Reply): Told {
+  const record = status < 300 ? body : body.request;
+  if (!record) return { status: body.code, detail: body.detail };
+  const detail = record.status === 'succeeded' ? JSON.stringify(record.result) : (record.error?.code ?? record.reason);
+  return { status: record.status, detail: detail ?? '', attempts: record.attempts };
+}

@@ -1,0 +1,32 @@
+import { checkAccounts, checkMoney } from './accounts.js';
+import { checkEvents } from './events.js';
+import { type Evidence, groupBy, keyOf, type Report, type Violation } from './evidence.js';
+import { checkAnswers, checkEnding, checkGuard, checkSteps } from './requests.js';
+
+/** Judges a campaign. This folder imports nothing from outside itself. */
+export function check(evidence: Evidence): Violation[] {
+  const violations: Violation[] = [];
+  const report: Report = (rule, subject, detail) => void violations.push({ rule, subject, detail });
+  const intents = new Map(evidence.intents.map((intent) => [keyOf(intent), intent]));
+  const effects = groupBy(evidence.effects, keyOf);
+  const bookings = groupBy(evidence.bookings, keyOf);
+
+  for (const [key, intent] of intents) {
+    const traces = { effects: effects.get(key) ?? [], bookings: bookings.get(key) ?? [] };
+    checkEnding(intent, evidence.saidAbsent.has(key), report);
+    checkAnswers(intent, report);
+    if (intent.kind === 'guard.park' || intent.kind === 'guard.rerun') checkGuard(intent, traces, report);
+    else checkSteps(intent, traces, report);
+  }
+  for (const traces of [effects, bookings]) {
+    for (const key of traces.keys()) if (!intents.has(key)) report('stray', key, 'took effect, and was never sent');
+  }
+  for (const { mark, expected, answer } of evidence.misfits) {
+    const fate = answer ?? (evidence.quarantined.has(mark) ? 'quarantine' : 'no trace');
+    if (fate !== expected) report('misfit', mark, `should have met ${expected}, and met ${fate}`);
+  }
+  checkAccounts(evidence, intents, report);
+  checkMoney(evidence, bookings, report);
+  checkEvents(evidence, intents, effects, report);
+  return violations;
+}

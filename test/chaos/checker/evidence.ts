@@ -1,0 +1,128 @@
+// All that the checker knows. Times are ticks of one counter in the campaign's process.
+
+export const KINDS = [
+  'transition',
+  'handler',
+  'workflow.keyed',
+  'workflow.lookup',
+  'workflow.blind',
+  'guard.park',
+  'guard.rerun',
+  'guard.transaction',
+] as const;
+
+/** Also the name of the command. A workflow's says what its provider offers: keys, a look-up or neither. */
+export type Kind = (typeof KINDS)[number];
+
+export interface Input {
+  account: number;
+  amount: number;
+  /** The account that a handler pays into. */
+  to?: number;
+  emit?: boolean;
+  plant?: 'throw' | 'flaky' | 'reject' | 'decline' | 'slow' | 'hold';
+}
+
+export interface Answer {
+  askedAt: number;
+  heardAt: number;
+  /** A record's status, `missing`, or the code of a refusal. */
+  status: string;
+  /** The result as JSON, the rejection's code, or the reason for parking. */
+  detail: string;
+  attempts?: number;
+}
+
+/** One request, however many copies of it were sent. */
+export interface Intent {
+  scope: string;
+  id: string;
+  kind: Kind;
+  input: Input;
+  /** When its first copy left, and when a caller first heard that it was recorded. */
+  sentAt: number;
+  acceptedAt: number;
+  /** When its first copy was queued for Kafka; 0 if none was. */
+  kafkaAt: number;
+  onlyKafka: boolean;
+  cancelAsked: boolean;
+  /** In order of hearing. The last is a look-up after everything has come to rest. */
+  answers: Answer[];
+}
+
+/** A reused id or a bad message. Over HTTP it has an answer; on a queue it must reach quarantine. */
+export interface Misfit {
+  mark: string;
+  expected: string;
+  answer?: string;
+}
+
+/** A row that the app wrote. No constraint keeps it from being written twice. */
+export interface Effect {
+  scope: string;
+  id: string;
+  step: string;
+  /** Null for a guard, which has no entity. */
+  account: number | null;
+  amount: number;
+  /** The account's, after this effect. */
+  balance: number;
+  version: number;
+}
+
+export interface Account {
+  scope: string;
+  id: number;
+  balance: number;
+  version: number;
+}
+
+export interface Booking {
+  number: number;
+  scope: string;
+  id: string;
+  amount: number;
+}
+
+export interface Delivery extends Pick<Effect, 'scope' | 'id' | 'step' | 'version'> {
+  eventId: string;
+}
+
+export interface Evidence {
+  intents: Intent[];
+  misfits: Misfit[];
+  quarantined: Set<string>;
+  openingBalance: number;
+  accounts: Account[];
+  effects: Effect[];
+  bookings: Booking[];
+  /** The requests for which the provider's look-up has said "absent". */
+  saidAbsent: Set<string>;
+  /** By sink, in order of arrival. */
+  deliveries: Record<string, Delivery[]>;
+}
+
+export interface Violation {
+  rule: string;
+  subject: string;
+  detail: string;
+}
+
+export type Report = (rule: string, subject: string, detail: string) => void;
+
+export function keyOf({ scope, id }: { scope: string; id: string | number | null }): string {
+  return `${scope}/${id}`;
+}
+
+export function isFinal(status: string | undefined): boolean {
+  return status === 'succeeded' || status === 'rejected' || status === 'cancelled';
+}
+
+export function groupBy<Item>(items: Item[], key: (item: Item) => string): Map<string, Item[]> {
+  const groups = new Map<string, Item[]>();
+  for (const item of items) {
+    const name = key(item);
+    if (!groups.get(name)?.push(item)) groups.set(name, [item]);
+  }
+  return groups;
+}

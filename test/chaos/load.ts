@@ -1,0 +1,101 @@
+import type { Input, Intent, Kind } from './checker/evidence.js';
+import { Dice } from './dice.js';
+
+export const SCOPES = ['acme', 'bolt', 'cove'];
+export const OPENING_BALANCE = 400;
+/** In each scope. The first few are hot, and the last few are kept for timing recovery. */
+export const ACCOUNTS = 2000;
+export const PROBE_ACCOUNTS = 20;
+const HOT_ACCOUNTS = 2;
+// How many requests later a copy may follow.
+const ECHO = 3000;
+
+const MIX: Record<Kind, number> = {
+  transition: 892,
+  handler: 40,
+  'workflow.keyed': 33,
+  'workflow.lookup': 11,
+  'workflow.blind': 11,
+  'guard.park': 5,
+  'guard.rerun': 4,
+  'guard.transaction': 4,
+};
+const ROUTES = { http: 10, submit: 50, execute: 1, kafka: 24, bullmq: 15 };
+
+export type Route = keyof typeof ROUTES;
+export type MisfitRoute = 'http' | 'kafka' | 'bullmq';
+export type Flaw = 'reused' | 'invalid' | 'unreadable';
+
+export type Action = { intent: Intent; api: number } & (
+  | { verb: Route | 'guard' | 'lookup' | 'cancel' }
+  | { verb: 'misfit'; flaw: Flaw; route: MisfitRoute }
+);
+
+export function newIntent(scope: string, id: string, kind: Kind, input: Input): Intent {
+  const never = Number.POSITIVE_INFINITY;
+  return {
+    scope,
+    id,
+    kind,
+    input,
+    sentAt: never,
+    acceptedAt: never,
+    kafkaAt: 0,
+    onlyKafka: true,
+    cancelAsked: false,
+    answers: [],
+  };
+}
+
+function plantFor(dice: Dice, kind: Kind, hot: boolean): Input['plant'] {
+  if (kind.startsWith('guard')) return dice.percent(10) ? 'flaky' : undefined;
+  // What takes seconds stays off the hot accounts, whose lines could not keep up.
+  if (kind.startsWith('workflow')) return dice.percent(5) ? 'decline' : !hot && dice.percent(10) ? 'slow' : undefined;
+  if (!hot && dice.percent(kind === 'handler' ? 0.5 : 0.03)) return 'throw';
+  if (kind === 'handler' && dice.percent(3)) return 'flaky';
+  return dice.percent(1) ? 'reject' : undefined;
+}
+
+function inputFor(dice: Dice, kind: Kind): Input {
+  const hot = dice.percent(kind.startsWith('workflow') ? 2 : 10);
+  const cold = (): number => dice.between(HOT_ACCOUNTS, ACCOUNTS - PROBE_ACCOUNTS - 1);
+  const input: Input = {
+    account: hot ? dice.between(0, HOT_ACCOUNTS - 1) : cold(),
+    amount: kind === 'transition' ? dice.between(-200, 230) : dice.between(1, 50),
+  };
+  const plant = plantFor(dice, kind, hot);
+  if (plant) input.plant = plant;
+  if (kind === 'handler') input.to = cold();
+  if (dice.percent(kind === 'transition' ? 3 : 20)) input.emit = true;
+  return input;
+}
+
+/** For each new request, what is sent at that point: the request first, and then copies and questions that are due. */
+export function* planLoad(seed: number, requests: number): Generator<Action[]> {
+  const dice = new Dice(`load ${seed}`);
+  const due = new Map<number, Action[]>();
+  for (let index = 0; index < requests; index++) {
+    const kind = dice.weighted(MIX);
+    // Every id is used in every scope.
+    const scope = SCOPES[index % SCOPES.length] as string;
+    const intent = newIntent(scope, `r${Math.floor(index / SCOPES.length)}`, kind, inputFor(dice, kind));
+    const guarded = kind.startsWith('guard');
+    const about = (): { intent: Intent; api: number } => ({ intent, api: dice.between(0, 1) });
+    const copy = (): Action => ({ ...about(), verb: guarded ? 'guard' : dice.weighted(ROUTES) });
+    const later = (action: Action, most: number): void => {
+      const at = Math.min(index + dice.between(0, most), requests - 1);
+      due.set(at, [...(due.get(at) ?? []), action]);
+    };
+    const first = copy();
+    if (dice.percent(guarded ? 50 : 10)) later(copy(), 0);
+    if (dice.percent(10)) later(copy(), ECHO);
+    if (dice.percent(5)) for (const most of [100, ECHO]) later({ ...about(), verb: 'lookup' }, most);
+    if (first.verb === 'http' && dice.percent(3)) later({ ...about(), verb: 'cancel' }, 20);
+    if ((first.verb === 'http' || first.verb === 'submit') && dice.percent(1.5)) {
+      const flaw = dice.pick(['reused', 'reused', 'invalid', 'unreadable'] as const);
+      later({ ...about(), verb: 'misfit', flaw, route: dice.pick(['http', 'kafka', 'bullmq'] as const) }, ECHO);
+    }
+    yield [first, ...(due.get(index) ?? [])];
+    due.delete(index);
+  }
+}

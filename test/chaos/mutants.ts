@@ -1,0 +1,50 @@
+import type { FaultName } from './faults.js';
+import type { Patch } from './subject/product.js';
+
+export interface Mutant {
+  patches: Patch[];
+  /** The faults that the missing guard is there for. */
+  faults: FaultName[];
+  /** The checker's rule that must fire. */
+  rule: string;
+}
+
+export const MUTANTS: Record<string, Mutant> = {
+  // Every claim has the same fence, so a former owner passes for the present one.
+  'no-fence': {
+    patches: [
+      {
+        under: 'esm/pipeline/claim.js',
+        find: 'fence = randomUUID()',
+        put: "fence = '00000000-0000-0000-0000-000000000000'",
+      },
+    ],
+    faults: ['worker-frozen'],
+    rule: 'doubled',
+  },
+  'no-unique-key': {
+    patches: [
+      {
+        under: 'migrations',
+        find: 'primary key (app, request_id, scope)',
+        put: 'unique (app, request_id, scope, seq)',
+      },
+    ],
+    faults: ['commit-reply-lost'],
+    rule: 'doubled',
+  },
+  // A call in doubt is simply sent again.
+  'no-doubt-rule': {
+    patches: [
+      { under: 'esm/pipeline/workflow/outside-call.js', find: "this.step.state === 'in_doubt' ?", put: 'false ?' },
+    ],
+    faults: ['provider-fails-after'],
+    rule: 'charged-twice',
+  },
+  // A run takes what it can, and does not stop at a request ahead that is not its own.
+  'no-order-check': {
+    patches: [{ under: 'esm/pipeline/run.js', find: 'leading.slice(0, end)', put: 'leading.filter(isOurs)' }],
+    faults: ['provider-hangs'],
+    rule: 'order',
+  },
+};

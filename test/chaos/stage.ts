@@ -1,0 +1,122 @@
+import { appendFileSync } from 'node:fs';
+import type pg from 'pg';
+import { Broker } from '../support/kafka/broker.js';
+import { Kafka } from '../support/kafka/kafka.js';
+import { temporaryFolder } from '../support/leftovers.js';
+import { freePort } from '../support/ports.js';
+import { openPool, Postgres } from '../support/postgres.js';
+import { FaultProxy } from '../support/proxy.js';
+import { Redis } from '../support/redis.js';
+import type { Report } from './checker/evidence.js';
+import { ACCOUNTS, OPENING_BALANCE, SCOPES } from './load.js';
+import { Member, runCli } from './member.js';
+import { Provider } from './provider.js';
+import { installProduct, type Patch } from './subject/product.js';
+
+export const LEASE_MS = 2000;
+/** The BullMQ queue, the Kafka topic and its group. */
+export const QUEUE = 'onceward-chaos';
+export const PARTITIONS = 4;
+export const KAFKA_WORKERS = ['worker-kafka-1', 'worker-kafka-2'];
+export const WORKERS = ['worker-bullmq-1', 'worker-bullmq-2', ...KAFKA_WORKERS];
+export const APIS = ['api-bullmq', 'api-kafka'];
+
+const TABLES = `
+  create table accounts (scope text, id int, status text, balance int, version int, primary key (scope, id));
+  create table effects (scope text, id text, step text, account int, amount int, balance int, version int);
+  insert into accounts select scope, id, 'open', ${OPENING_BALANCE}, 0
+  from unnest('{${SCOPES}}'::text[]) scope, generate_series(0, ${ACCOUNTS - 1}) id;
+  analyze accounts`;
+
+/** The servers and processes of one campaign, all its own and all on loopback. */
+export class Stage {
+  postgres!: Postgres;
+  redis!: Redis;
+  broker!: Broker;
+  provider!: Provider;
+  /** The campaign's own connections, which pass no proxy. */
+  pool!: pg.Pool;
+  kafka!: Kafka;
+  /** A port of ours that refuses everything, for Redis to be the replica of. */
+  deadEnd!: FaultProxy;
+  readonly members = new Map<string, Member>();
+  readonly #endings: (() => unknown)[] = [];
+
+  constructor(
+    private readonly report: Report,
+    private readonly logFile: string | undefined,
+  ) {}
+
+  async open(patches: Patch[]): Promise<void> {
+    const folder = temporaryFolder('chaos');
+    this.#endings.push(folder.remove);
+    installProduct(folder.path, patches);
+    this.provider = this.own(await Provider.start());
+    const env = {
+      PROVIDER_URL: this.provider.url,
+      ONCEWARD_LEASE_MS: String(LEASE_MS),
+      ONCEWARD_DRAIN_MS: '2000',
+      ONCEWARD_API_KEYS: SCOPES.map((scope) => `${scope}:key-${scope}`).join(),
+    };
+    const opened = await Promise.allSettled([this.#openKafka(), this.#openStores(folder.path, env)]);
+    for (const each of opened) if (each.status === 'rejected') throw each.reason;
+
+    for (const name of [...WORKERS, ...APIS]) {
+      const wires = {
+        postgres: this.own(await FaultProxy.start(this.postgres.url)),
+        redis: this.own(await FaultProxy.start(this.redis.url)),
+      };
+      const own = {
+        KAFKA_BROKERS: this.broker.addresses.plain,
+        ONCEWARD_TRANSPORT: name.includes('kafka') ? 'kafka' : 'bullmq',
+        PORT: String(await freePort()),
+      };
+      const verb = APIS.includes(name) ? 'serve' : 'work';
+      const { log, report } = this;
+      this.members.set(
+        name,
+        this.own(new Member({ name, verb, folder: folder.path, env: { ...env, ...own }, wires, log, report })),
+      );
+    }
+    await Promise.all([...this.members.values()].map((member) => member.start()));
+  }
+
+  member(name: string | undefined): Member {
+    const member = this.members.get(name ?? '');
+    if (!member) throw new Error(`There is no process named ${name}.`);
+    return member;
+  }
+
+  readonly log = (lines: string[]): void => {
+    if (this.logFile && lines.length > 0) appendFileSync(this.logFile, `${lines.join('\n')}\n`);
+  };
+
+  own<Owned extends { close(): unknown }>(owned: Owned): Owned {
+    this.#endings.push(() => owned.close());
+    return owned;
+  }
+
+  async close(): Promise<void> {
+    for (const ending of this.#endings.splice(0).reverse()) await (async () => ending())().catch(console.error);
+  }
+
+  async #openKafka(): Promise<void> {
+    this.broker = this.own(await Broker.start());
+    this.kafka = this.own(new Kafka(this.broker.addresses));
+    await this.kafka.createTopic(QUEUE, PARTITIONS);
+    await this.kafka.createTopic('events', PARTITIONS);
+  }
+
+  async #openStores(folder: string, env: Record<string, string>): Promise<void> {
+    this.redis = this.own(await Redis.start());
+    this.deadEnd = this.own(await FaultProxy.start(this.redis.url));
+    this.deadEnd.refuse();
+    // Frequent checkpoints keep recovery from a crash short.
+    this.postgres = this.own(await Postgres.start({ settings: { checkpoint_timeout: '30s' } }));
+    this.pool = openPool(`${this.postgres.url}?application_name=campaign`);
+    this.#endings.push(() => this.pool.end());
+    await this.pool.query(TABLES);
+    const migration = runCli(folder, 'migrate', { ...env, DATABASE_URL: this.postgres.url });
+    if ((await migration.exited()) !== 0) throw new Error(migration.describe());
+  }
+}

@@ -1,0 +1,177 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { integer, pgTable, text } from 'drizzle-orm/pg-core';
+import {
+  type CallOptions,
+  defineCommand,
+  defineMachine,
+  defineTransition,
+  defineWorkflow,
+  notSent,
+  reject,
+  type TransactionContext,
+} from 'onceward';
+import { z } from 'zod';
+import { post } from '../post.js';
+
+const accounts = pgTable('accounts', {
+  scope: text().notNull(),
+  id: integer().notNull(),
+  status: text().$type<'open'>().notNull(),
+  balance: integer().notNull(),
+  version: integer().notNull(),
+});
+
+const effects = pgTable('effects', {
+  scope: text().notNull(),
+  id: text().notNull(),
+  step: text().notNull(),
+  account: integer(),
+  amount: integer().notNull(),
+  balance: integer().notNull(),
+  version: integer().notNull(),
+});
+
+const machine = defineMachine({
+  name: 'account',
+  table: accounts,
+  id: accounts.id,
+  scope: accounts.scope,
+  state: accounts.status,
+  version: accounts.version,
+  transitions: { move: { from: ['open'], to: 'open' } },
+});
+
+const input = z.object({
+  account: z.int(),
+  amount: z.int(),
+  to: z.int().default(0),
+  emit: z.boolean().optional(),
+  plant: z.string().optional(),
+  parent: z.string().optional(),
+});
+
+interface Request {
+  input: z.output<typeof input>;
+  requestId: string;
+  scope: string;
+}
+
+interface Charge {
+  booking?: number;
+}
+
+const CALL_MS = 1500;
+const SLOW_MS = 800;
+const common = { input, timeoutMs: 8000, retry: { attempts: 12, baseMs: 50, maxMs: 400 } };
+const entity = ({ account }: Request['input']): string => machine.entity(account);
+
+export async function callProvider(path: string, body: object, timeoutMs = CALL_MS): Promise<Charge> {
+  const reply = await post(`${process.env.PROVIDER_URL}/${path}`, { ...body, pid: process.pid }, timeoutMs);
+  if (reply.status === 429) throw notSent(new Error('The provider turned the call away.'));
+  if (reply.status !== 200) throw new Error(`The provider answered ${reply.status}.`);
+  return reply.body;
+}
+
+function sabotage({ plant }: Request['input'], attempt?: number): void {
+  if (plant === 'reject') throw reject('PLANTED', 'A planted rejection.');
+  if (plant === 'throw' || (plant === 'flaky' && attempt === 1)) throw new Error('A planted failure.');
+}
+
+async function dawdle({ input, scope, requestId }: Request): Promise<void> {
+  if (input.plant === 'slow') await sleep(SLOW_MS);
+  if (input.plant === 'hold') await callProvider('hold', { scope, id: requestId }, common.timeoutMs);
+}
+
+/** Reads and then writes with no lock of its own, so two requests that overlap on an account break its chain. */
+async function book(
+  { client, emit }: TransactionContext,
+  { input, scope, requestId }: Request,
+  step: string,
+  amount: number,
+): Promise<{ balance: number; version: number }> {
+  const { rows } = await client.query(
+    `insert into effects select scope, $3, $4, id, $5, balance + $5, version + 1
+     from accounts where scope = $1 and id = $2 returning balance, version`,
+    [scope, input.account, requestId, step, amount],
+  );
+  const { balance, version } = rows[0];
+  const update = 'update accounts set balance = $3, version = $4 where scope = $1 and id = $2';
+  await client.query(update, [scope, input.account, balance, version]);
+  if (input.emit) emit('booked', { step, version });
+  if (balance < 0) throw reject('INSUFFICIENT_FUNDS', 'The balance is too low.');
+  return { balance, version };
+}
+
+const transition = defineTransition({
+  name: 'transition',
+  ...common,
+  machine,
+  event: 'move',
+  id: ({ account }) => account,
+  decide({ row, input, requestId, scope, update, insert, emit }) {
+    const { account, amount, parent } = input;
+    const after = { balance: row.balance + amount, version: row.version + 1 };
+    update({ balance: after.balance });
+    insert(effects, { scope, id: parent ?? requestId, step: parent ? 'credit' : 'move', account, amount, ...after });
+    if (input.emit) emit('booked', { step: 'move', version: after.version });
+    if (after.balance < 0) throw reject('INSUFFICIENT_FUNDS', 'The balance is too low.');
+    sabotage(input);
+    return after;
+  },
+});
+
+const handler = defineCommand({
+  name: 'handler',
+  ...common,
+  entity,
+  async handle(context) {
+    const { input, requestId, attempt } = context;
+    const after = await book(context, context, 'debit', -input.amount);
+    await context.submit('credit', transition, { account: input.to, amount: input.amount, parent: requestId });
+    await dawdle(context);
+    sabotage(input, attempt);
+    return after;
+  },
+});
+
+type ChargeOptions = Pick<CallOptions<{ scope: string; id: string }, Charge>, 'resendWithinMs' | 'reconcile'>;
+
+function charge(name: string, options: ChargeOptions) {
+  return defineWorkflow({
+    name,
+    ...common,
+    entity,
+    whenParked: 'skip',
+    async handle(request) {
+      const { input, scope, requestId, step } = request;
+      const { amount } = input;
+      await dawdle(request);
+      await step.transaction('reserve', (own) => book(own, request, 'reserve', -amount));
+      await dawdle(request);
+      const { booking } = await step.call('charge', {
+        ...options,
+        request: { scope, id: requestId, amount, decline: input.plant === 'decline' },
+        timeoutMs: CALL_MS,
+        send: ({ request, idempotencyKey }) =>
+          callProvider('book', { ...request, key: options.resendWithinMs ? idempotencyKey : undefined }),
+      });
+      await dawdle(request);
+      if (booking) return { ...(await step.transaction('settle', (own) => book(own, request, 'settle', 0))), booking };
+      await step.transaction('release', (own) => book(own, request, 'release', amount));
+      throw reject('DECLINED', 'The provider declined.');
+    },
+  });
+}
+
+export const commands = [
+  transition,
+  handler,
+  charge('workflow.keyed', { resendWithinMs: 3_600_000 }),
+  charge('workflow.lookup', {
+    async reconcile({ request }) {
+      const value = await callProvider('find', request);
+      return value.booking ? { kind: 'done', value } : { kind: 'absent' };
+    },
+  }),
+  charge('workflow.blind', {}),
+];

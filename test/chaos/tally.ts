@@ -1,0 +1,93 @@
+import { type Evidence, groupBy, KINDS, type Violation } from './checker/evidence.js';
+import { FAULT_NAMES, type FaultName } from './faults.js';
+import { TIMED_FAULTS } from './schedule.js';
+import { LEASE_MS } from './stage.js';
+
+const OUTCOMES = ['succeeded', 'rejected', 'cancelled', 'parked', 'other'];
+const EXAMPLES = 5;
+
+function row(label: string, ...cells: (string | number)[]): string {
+  return `  ${label.padEnd(26)}${cells.map((cell) => cell.toLocaleString('en-US').padStart(11)).join('')}`;
+}
+
+/** What one campaign, or several, came to. */
+export class Tally {
+  violations: Violation[] = [];
+  seconds = 0;
+  readonly #counts = new Map<string, number>();
+  readonly #times: { name: FaultName; ms: number }[] = [];
+
+  of(name: string): number {
+    return this.#counts.get(name) ?? 0;
+  }
+
+  count({ intents, misfits, bookings, deliveries }: Evidence, copies: number): void {
+    for (const { kind, answers } of intents) {
+      const status = answers.at(-1)?.status ?? '';
+      this.#add(`${kind} ${OUTCOMES.includes(status) ? status : 'other'}`);
+      if (kind.startsWith('workflow')) this.#add('workflows');
+    }
+    this.#add('requests', intents.length);
+    this.#add('duplicates', copies);
+    this.#add('reused ids, bad messages', misfits.length);
+    this.#add("provider's bookings", bookings.length);
+    this.#add('events delivered', Object.values(deliveries).flat().length);
+  }
+
+  countFault(name: FaultName, overlaps: boolean): void {
+    this.#add(name);
+    this.#add('faults');
+    if (overlaps) this.#add('begun during another');
+  }
+
+  time(name: FaultName, ms: number): void {
+    this.#times.push({ name, ms });
+  }
+
+  include(other: Tally): void {
+    for (const [name, count] of other.#counts) this.#add(name, count);
+    this.#times.push(...other.#times);
+    this.violations = this.violations.concat(other.violations);
+    this.seconds += other.seconds;
+  }
+
+  get headline(): string {
+    const [requests, faults] = ['requests', 'faults'].map((name) => this.of(name).toLocaleString('en-US'));
+    return `${requests} requests, ${faults} faults, ${this.violations.length} violations, ${Math.round(this.seconds)} s`;
+  }
+
+  describeViolations(): string[] {
+    return [...groupBy(this.violations, ({ rule }) => rule)].flatMap(([rule, found]) => [
+      row(rule, found.length),
+      ...found.slice(0, EXAMPLES).map(({ subject, detail }) => `    ${subject}: ${detail}`),
+    ]);
+  }
+
+  describe(): string {
+    const counted = (names: string[]): string[] => names.map((name) => row(name, this.of(name)));
+    return [
+      `Requests${row('', ...OUTCOMES).slice(8)}`,
+      ...KINDS.map((kind) => row(kind, ...OUTCOMES.map((outcome) => this.of(`${kind} ${outcome}`)))),
+      ...counted(['workflows', 'duplicates', 'reused ids, bad messages', "provider's bookings", 'events delivered']),
+      'Faults',
+      ...counted([...FAULT_NAMES, 'begun during another']),
+      `Recovery${row('', 'timed', 'longest', 'target').slice(8)}`,
+      ...TIMED_FAULTS.map((name) => this.#describeRecovery(name)),
+      `Violations${this.violations.length === 0 ? ': none' : ''}`,
+      ...this.describeViolations(),
+    ].join('\n');
+  }
+
+  #describeRecovery(name: FaultName): string {
+    const times = this.#times.filter((time) => time.name === name).map(({ ms }) => ms);
+    if (times.length === 0) return row(name, 0);
+    const [unit, unitMs, target] =
+      name === 'worker-killed' ? (['leases', LEASE_MS, 1.5] as const) : (['s', 1000, 10] as const);
+    const longest = Math.max(...times) / unitMs;
+    return `${row(name, times.length, longest.toFixed(2), target)} ${unit}${longest > target ? ', MISSED' : ''}`;
+  }
+
+  #add(name: string, count = 1): void {
+    this.#counts.set(name, this.of(name) + count);
+  }
+}
