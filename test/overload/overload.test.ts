@@ -79,17 +79,14 @@ test('under a small heap, bodies past each limit are refused and the server goes
   const { url } = await world.spawn('serve', app, { NODE_OPTIONS: '--max-old-space-size=128' });
   const send = async (body: BodyInit) => {
     const init = { method: 'POST', headers: { 'idempotency-key': 'r' }, body, duplex: 'half' };
-    // A server that refuses an upload may close the connection before the client has read why.
-    return fetch(`${url}/v1/commands/wallet.open`, init).then(
-      ({ status }) => status,
-      () => 413,
-    );
+    return (await fetch(`${url}/v1/commands/wallet.open`, init)).status;
   };
   let megabytes = 0;
   const endless = new ReadableStream({
     pull: (sink) => (++megabytes > 1000 ? sink.close() : sink.enqueue(new Uint8Array(2 ** 20).fill(32))),
   });
-  expect(await send(endless)).toBe(413);
+  // A server that refuses an upload may close the connection before the client has read why.
+  expect(await send(endless).catch(() => 413)).toBe(413);
   expect(megabytes).toBeLessThan(1000);
   const bodies = {
     [`"${'x'.repeat(300_000)}"`]: 413,
@@ -99,4 +96,29 @@ test('under a small heap, bodies past each limit are refused and the server goes
   };
   for (const [body, status] of Object.entries(bodies)) expect(await send(body)).toBe(status);
   expect([await send('{"walletId":"w"}'), await world.count('onceward.keys')]).toEqual([202, 1]);
+});
+
+test('under a small heap, messages past each limit are quarantined once and the worker goes on', async ({ world }) => {
+  const app = 'workers/orders/app.ts';
+  await world.spawn('migrate', app);
+  const worker = await world.spawn('work', app, { NODE_OPTIONS: '--max-old-space-size=128' });
+  const producer = world.producer('orders');
+  const open = (input: unknown) => ({ request_id: 'r', command: 'wallet.open', input });
+  const messages = [
+    [open('x'.repeat(17 * 2 ** 20)), /message is \d+ bytes/],
+    [Array(2_000_000).fill(0), /2000000 envelopes; the limit is 10000/],
+    [open(Array(300_000).fill({})), /input is \d+ bytes/],
+    [open(JSON.parse('['.repeat(2000) + ']'.repeat(2000))), /more than 64 levels/],
+    [{ ...open({ walletId: 'w' }), request_id: 'r'.repeat(2 ** 20) }, /longer than 255/],
+  ] as const;
+  for (const [n, [message]] of messages.entries()) {
+    await producer.send(message);
+    await until(async () => worker.exit !== undefined || (await world.count('onceward.quarantine')) > n);
+  }
+  expect(worker.exit).toBeUndefined();
+  await producer.send(open({ walletId: 'w' }));
+  await untilEqual(() => world.count(`onceward.finished where status = 'succeeded'`), 1);
+  expect(await world.sql('select reason from onceward.quarantine order by id')).toEqual(
+    messages.map(([, reason]) => ({ reason: expect.stringMatching(reason) })),
+  );
 });
