@@ -78,6 +78,25 @@ test('a quarantined body is shown masked and bounded, and its mask cannot be adm
   expect(await once.lookup('masked', { waitMs: 20_000 })).toMatchObject({ result: { card: '4242-4242' } });
 });
 
+test('a hidden field stays hidden in a quarantined body of any shape', async ({ world }) => {
+  const { post } = await openDesk(world);
+  await world.producer('desk').send({ request_id: 'r', command: 'tick', input: {} });
+  await until(() => world.count('onceward.quarantine'));
+  for (const [body, shown] of [
+    [JSON.stringify({ input: '{"card":"4242"}' }), '{"input":"[hidden]"}'],
+    [JSON.stringify('{"input":{"card":"4242"}}'), '"[hidden]"'],
+    ['{"input":{"card":"4242"},"input":{}}', '{"input":{}}'],
+    ["{'of': 'a', 'card': '4242'}", "{'of': 'a', 'card [hidden]"],
+    ['of=a&card=4242', 'of=a&card [hidden]'],
+    ['{"method":"card"}', '{"method":"card"}'],
+    ['{ "n": 9007199254740993 }', '{ "n": 9007199254740993 }'],
+  ]) {
+    await world.sql('update onceward.quarantine set body = $1, size = length($1::bytea)', [Buffer.from(body)]);
+    expect((await post('quarantine.list')).body.items[0].body).toBe(shown);
+    expect((await post('find', { requestId: 'r' })).body.quarantined[0].body).toBe(shown);
+  }
+});
+
 test('no line overtakes one of its entity that met an outage', async ({ world }) => {
   const { post } = await openDesk(world, { work: false });
   const lines = ['a1', 'a2', 'a3', 'b1'].map((id) =>

@@ -1,4 +1,7 @@
+import { once as event } from 'node:events';
+import { createServer } from 'node:http';
 import type { Page } from 'playwright-core';
+import { untilEqual } from '../support/index.js';
 
 export const button = (within, name: string) => within.getByRole('button', { name, exact: true });
 export const see = (within, text: string | RegExp) => within.getByText(text).first().waitFor();
@@ -20,4 +23,21 @@ export async function confirm(page: Page, note: string) {
   await dialog.getByLabel('Note').fill(note);
   await dialog.locator('[type=submit]').click();
   await dialog.waitFor({ state: 'detached' });
+}
+
+export const keys = [{ name: 'on-call', key: 's3cret' }];
+
+export async function serveOnLoopback(world, answer) {
+  const server = createServer(answer).listen(0, '127.0.0.1');
+  await event(server, 'listening');
+  world.onClose(() => server.close().closeAllConnections());
+  return server.address().port;
+}
+
+/** Submits requests one by one, and waits until each has parked. */
+export async function park(once, command, input, ...ids) {
+  for (const requestId of ids) {
+    await once.submit(command, input, { requestId });
+    await untilEqual(async () => (await once.lookup(requestId)).status, 'parked');
+  }
 }

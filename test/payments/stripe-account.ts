@@ -4,7 +4,7 @@ const newId = (prefix) => `${prefix}_${randomUUID().replaceAll('-', '')}`;
 const ok = (object) => ({ status: 200, body: structuredClone(object) });
 export const refusal = (status, type, code = undefined, more = {}) => ({
   status,
-  body: { error: { type, code, message: `${type} ${code}`, ...more } },
+  body: { error: { type, code, message: code ? `${type} ${code}` : type, ...more } },
 });
 const invalid = (code) => refusal(400, 'invalid_request_error', code);
 

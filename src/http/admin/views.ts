@@ -68,16 +68,20 @@ export function viewQuarantined(entry: QuarantineEntry, hidden: readonly string[
 }
 
 function mask(text: string, hidden: readonly string[]): string {
+  const mentions = (part: string): boolean => hidden.some((name) => part.includes(name));
   try {
     const value: unknown = JSON.parse(text);
-    const shown = JSON.stringify(hideFields(value, hidden));
-    // Writing it anew may round a number, which may be the very fault.
-    return shown === JSON.stringify(value) ? text : shown;
+    // A sender that encodes twice leaves its fields inside a string.
+    const shown = JSON.stringify(hideFields(value, hidden), (_name, member: unknown) =>
+      typeof member === 'string' && /[:=]/.test(member) && mentions(member) ? HIDDEN : member,
+    );
+    // Writing it anew may round a number, which may be the very fault. Parsing drops a field that is given twice.
+    return shown === JSON.stringify(value) && !mentions(text) ? text : shown;
   } catch {
-    // In JSON that is broken or cut short, nothing says where a hidden value ends.
-    const ends = hidden
-      .filter((name) => text.includes(`"${name}"`))
-      .map((name) => text.indexOf(`"${name}"`) + name.length + 2);
-    return ends.length === 0 ? text : `${text.slice(0, Math.min(...ends))} ${HIDDEN}`;
+    // In text that is not JSON, or is cut short, nothing says where a hidden value ends.
+    const ends = hidden.filter((name) => text.includes(name)).map((name) => text.indexOf(name) + name.length);
+    if (ends.length === 0) return text;
+    const end = Math.min(...ends);
+    return `${text.slice(0, end + Number(text[end] === '"'))} ${HIDDEN}`;
   }
 }

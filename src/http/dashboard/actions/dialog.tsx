@@ -79,14 +79,14 @@ export function ActionForm({ verb, grave, obstacle, perform, children }: ActionF
           />
         </label>
       )}
-      {problem && (
-        <div role="alert">
-          <Notice tone="bad" title={problem.message}>
-            {problem.leavesDoubt && <p>It may have been done all the same. Look before you try again.</p>}
-          </Notice>
-        </div>
-      )}
       <footer>
+        {problem && (
+          <div role="alert">
+            <Notice tone="bad" title={problem.message}>
+              {problem.leavesDoubt && <p>It may have been done all the same. Look before you try again.</p>}
+            </Notice>
+          </div>
+        )}
         <button type="button" onClick={close}>
           Close
         </button>

@@ -4,6 +4,7 @@ import { asProblem, call, Problem } from '../data/api.js';
 import { counted } from '../data/format.js';
 import { identityOf, type Request } from '../data/shapes.js';
 import { ActionForm, Modal } from './dialog.js';
+import { DoubtRemains } from './remedy.js';
 
 export function RedriveManyDialog({ requests }: { requests: Request[] }): VNode {
   const [left, setLeft] = useState(requests);
@@ -39,6 +40,7 @@ export function RedriveManyDialog({ requests }: { requests: Request[] }): VNode 
           Each runs again now, oldest first, with a fresh set of attempts. Steps that have finished are not repeated.
           Closing this dialog stops at the next one.
         </p>
+        {left.some(({ reason }) => reason === 'in_doubt') && <DoubtRemains />}
         <pre>{left.map(({ requestId, command }) => `${requestId}  ${command}`).join('\n')}</pre>
         {left.length < requests.length && (
           <progress aria-label="Redriven" max={requests.length} value={requests.length - left.length} />

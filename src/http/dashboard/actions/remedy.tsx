@@ -70,6 +70,17 @@ function obstacleTo(remedy: Remedy, { request, steps }: History): string | undef
   return `This request is no longer parked: it is ${request.status}.`;
 }
 
+export function DoubtRemains(): VNode {
+  return (
+    <Notice tone="warn" title="This clears no doubt">
+      <p>
+        A call in doubt is looked up, or sent again under its key, only where its workflow allows that. Otherwise its
+        request parks again.
+      </p>
+    </Notice>
+  );
+}
+
 function Consequence({ remedy, steps }: { remedy: Remedy; steps: Step[] }): VNode {
   if (remedy === 'cancel') {
     return (
@@ -83,14 +94,7 @@ function Consequence({ remedy, steps }: { remedy: Remedy; steps: Step[] }): VNod
     return (
       <>
         <p>The request runs again now, with a fresh set of attempts. Steps that have finished are not repeated.</p>
-        {callsIn(steps, 'in_doubt').length > 0 && (
-          <Notice tone="warn" title="This clears no doubt">
-            <p>
-              The call is looked up, or sent again under its key, only where its workflow allows that. Otherwise the
-              request parks again.
-            </p>
-          </Notice>
-        )}
+        {callsIn(steps, 'in_doubt').length > 0 && <DoubtRemains />}
       </>
     );
   }

@@ -17,12 +17,18 @@ function widthOf(lines: string[]): number {
   return Math.max(...lines.map(({ length }) => length)) * LETTER_WIDTH;
 }
 
-/** Rounds each bend off, through the middles of the segments beside it. */
+/** A curve that passes through every point, and so through the label that sits on one. */
 function curve(points: Point[]): string {
-  const pieces = points.map(({ x, y }, place) => {
-    const next = points[place + 1];
-    if (place === 0 || !next) return `${place === 0 ? 'M' : 'L'}${x},${y}`;
-    return `Q${x},${y} ${(x + next.x) / 2},${(y + next.y) / 2}`;
+  const pieces = points.map((to, place) => {
+    const from = points[place - 1];
+    if (!from) return `M${to.x},${to.y}`;
+    // Bounded by this piece's length, so that a long neighbour cannot bend a short piece into a loop.
+    const reach = Math.min(40, Math.hypot(to.x - from.x, to.y - from.y) / 3);
+    const handle = (at: Point, behind: Point, ahead: Point): string => {
+      const scale = reach / (Math.hypot(ahead.x - behind.x, ahead.y - behind.y) || 1);
+      return `${at.x + (ahead.x - behind.x) * scale},${at.y + (ahead.y - behind.y) * scale}`;
+    };
+    return `C${handle(from, points[place - 2] ?? from, to)} ${handle(to, points[place + 1] ?? to, from)} ${to.x},${to.y}`;
   });
   return pieces.join(' ');
 }

@@ -26,7 +26,7 @@ const DUPLICATES: Measure[] = [
   { field: 'conflicts', name: 'reused ids', tone: 'bad' },
 ];
 const TROUBLE: Measure[] = [
-  { field: 'failed', name: 'failed', tone: 'plain' },
+  { field: 'failed', name: 'failed tries', tone: 'plain' },
   { field: 'parked', name: 'parked', tone: 'warn' },
   { field: 'quarantined', name: 'quarantined', tone: 'bad' },
 ];

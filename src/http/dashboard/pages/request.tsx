@@ -2,6 +2,7 @@ import type { VNode } from 'preact';
 import { call } from '../data/api.js';
 import { between } from '../data/format.js';
 import { useQuery } from '../data/query.js';
+import { isGuard } from '../data/remedies.js';
 import { href } from '../data/route.js';
 import { type History, type Identity, keyOf } from '../data/shapes.js';
 import { Card, Facts, Heading } from '../parts/layout.js';
@@ -31,6 +32,13 @@ export function RequestPage(identity: Identity): VNode {
   );
 }
 
+/** A request that goes on after being parked counts its attempts afresh. A guard never does. */
+function wasRestarted({ request, timeline }: History): boolean {
+  const events = timeline.map(({ event }) => event);
+  const wentOn = events.includes('parked') && ['queued', 'running', 'succeeded'].includes(request.status);
+  return !isGuard(request) && (wentOn || events.includes('redriven'));
+}
+
 function Story({ history }: { history: History }): VNode {
   const { request, input } = history;
   const { requestId, command, scope, createdAt, finishedAt } = request;
@@ -54,7 +62,7 @@ function Story({ history }: { history: History }): VNode {
                 Scope: scope ? <a href={href('requests', { scope })}>{scope}</a> : <Scope scope="" />,
                 Command: <a href={href('requests', { command })}>{command}</a>,
                 Entity: request.entity !== null && <EntityLink request={request} />,
-                Attempts: request.attempts,
+                Attempts: `${request.attempts}${wasRestarted(history) ? ', since it was last restarted' : ''}`,
                 Accepted: <Time at={createdAt} exact />,
                 Took: finishedAt && between(createdAt, finishedAt),
               }}

@@ -29,6 +29,7 @@ export function RequestsPage({ params }: { params: Params }): VNode {
               ) : filtered ? (
                 <Empty icon="search" title="No request matches">
                   Filters match exactly, and finished requests are listed for {duration(app.retention.resultMs)}.
+                  {entity && ' An entity is its whole name, such as order:42.'}
                 </Empty>
               ) : (
                 <Empty icon="requests" title="No requests yet">

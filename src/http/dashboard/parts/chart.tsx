@@ -38,12 +38,13 @@ export function Chart({ series, measures, level }: { series: Sample[]; measures:
         ))}
         {pointed && <time>{clock(pointed.at)}</time>}
       </figcaption>
-      <div class="scale" aria-hidden="true">
+      <div class="scale" aria-hidden="true" style={{ visibility: peak === 0 ? 'hidden' : undefined }}>
         <span>{number(top)}</span>
         <span>{number(top / 2)}</span>
         <span>0</span>
       </div>
       <div class="bars" aria-hidden="true" onPointerLeave={() => setPointed(undefined)}>
+        {peak === 0 && <p>None in this span</p>}
         {series.map((sample) => (
           <div key={sample.at} onPointerEnter={() => setPointed(sample)}>
             {measures.map(

@@ -34,7 +34,7 @@ export function QuarantineEntry({ entry }: { entry: Quarantined }): VNode {
           </p>
         )}
         <details>
-          <summary>
+          <summary data-row>
             Message from <bdi>{source?.name ?? entry.origin}</bdi>
           </summary>
           {!entry.isText && <p class="muted">Its bytes are not text.</p>}
