@@ -1,84 +1,101 @@
-import { execFileSync } from 'node:child_process';
-import { readdirSync } from 'node:fs';
-import { createRequire } from 'node:module';
-import { availableParallelism, cpus, tmpdir } from 'node:os';
-import { basename, join } from 'node:path';
-import { InvalidArgumentError, Option, program } from 'commander';
-import { Child } from '../test/support/child.js';
-import { createDatabase, Postgres } from '../test/support/postgres.js';
-import { installMissing, lacking, programPath, ROOT } from '../test/support/programs.js';
-import { Redis } from '../test/support/redis.js';
-import { type Rates, report } from './report.js';
-import type { Run } from './run.js';
-import { type Load, SUBMITTERS, WALLETS } from './workload.js';
+import { Argument, InvalidArgumentError, program } from 'commander';
+import { Arena } from './harness/arena.js';
+import { install } from './harness/install.js';
+import type { Figures, Suite, Trial } from './harness/suite.js';
+import { describeMachine, type Results, saveResults } from './report/results.js';
+import { formatNumber, report } from './report/tables.js';
+import { SUITES } from './suites/index.js';
 
-const CONTESTANTS = readdirSync(join(ROOT, 'bench/contestants')).map((file) => basename(file, '.ts'));
-const LOADS = Object.keys(WALLETS);
+const ROUNDS = 3;
 
-function positive(text: string): number {
-  if (/^[1-9]\d*$/.test(text)) return Number(text);
-  throw new InvalidArgumentError('Give a whole number from 1 up.');
-}
+const positive = (pattern: RegExp, advice: string) => (text: string) => {
+  if (pattern.test(text) && Number(text) > 0) return Number(text);
+  throw new InvalidArgumentError(advice);
+};
 
-async function measure(postgres: Postgres, contestant: string, load: Load, size: number): Promise<number> {
-  const database = await createDatabase(postgres.url);
-  const redis = await Redis.start({ durable: true });
-  const run: Run = { contestant, load, size, databaseUrl: database.url, redisUrl: redis.url };
-  const args = ['--import', createRequire(import.meta.url).resolve('tsx'), join(ROOT, 'bench/run.ts')];
-  // Away from tsconfig.json, whose paths would have tsx load the source in place of the build.
-  const child = new Child(process.execPath, [...args, JSON.stringify(run)], { cwd: tmpdir() });
-  try {
-    const exit = await child.exited({ what: `${contestant} to finish`, timeoutMs: 60_000 + size * 50 });
-    const rate = /^rate (\S+)$/m.exec(child.output)?.[1];
-    if (exit !== 0 || !rate) throw new Error(`${contestant} failed on the ${load} load.`);
-    return Number(rate);
-  } finally {
-    for (const line of child.lines.filter((line) => !line.startsWith('rate ')).slice(-40)) console.error(line);
-    await child.kill();
-    await redis.close();
-    await database.drop();
-  }
-}
-
-const { contestants, loads, size, rounds } = program
+program
   .name('npm run bench --')
-  .description('Runs the debit workload on throwaway servers, with durability on.')
-  .addOption(new Option('--contestants <names...>').choices(CONTESTANTS).default(CONTESTANTS))
-  .addOption(new Option('--loads <names...>').choices(LOADS).default(LOADS))
-  .option('--size <count>', 'distinct commands in each run', positive, 20_000)
-  .option('--rounds <count>', 'runs of each contestant on each load', positive, 3)
-  .parse()
-  .opts<{ contestants: string[]; loads: Load[]; size: number; rounds: number }>();
+  .description('Measures Onceward and its peers on throwaway servers, with durability on.')
+  .addArgument(new Argument('[suites...]', 'default: all').choices(SUITES.map(({ name }) => name)))
+  .option('--rounds <count>', `default: ${ROUNDS}, and 1 of long trials`, positive(/^\d+$/, 'Give a whole number.'))
+  .option('--scale <factor>', 'multiplies every duration and size', positive(/^\d*\.?\d+$/, 'Give one such as 0.5.'), 1)
+  .option('--only <contestants>', 'these alone, separated by commas', (text) => text.split(','))
+  .option('--cpu-prof', 'write CPU profiles to bench/profiles')
+  .option('--statements', 'print the costliest SQL of each trial, from pg_stat_statements')
+  .addHelpText('after', '\nResults are saved to bench/results, except with one of the last three options.')
+  .parse();
+const { rounds, only, ...options } = program.opts<{
+  rounds?: number;
+  scale: number;
+  only?: string[];
+  cpuProf?: boolean;
+  statements?: boolean;
+}>();
 
-installMissing(['postgres', 'redis']);
-const lack = lacking('postgres') ?? lacking('redis');
-if (lack) program.error(lack);
+const suites = SUITES.filter(({ name }) => program.args.length === 0 || program.args.includes(name));
+const names = [...new Set(suites.flatMap(({ contestants }) => Object.keys(contestants)))];
+const unknown = only?.find((name) => !names.includes(name));
+if (unknown !== undefined) program.error(`There is no contestant "${unknown}". Choose from: ${names.join(', ')}.`);
 
-const byLoad = new Map<Load, Rates>(loads.map((load) => [load, new Map(contestants.map((name) => [name, []]))]));
-const postgres = await Postgres.start({ durable: true });
-try {
-  for (let round = 0; round < rounds; round++) {
-    for (const [load, rates] of byLoad) {
-      // Each round starts with another contestant, so that none always has the same place.
-      const order = [...rates];
-      order.push(...order.splice(0, round % order.length));
-      for (const [contestant, own] of order) {
-        const rate = await measure(postgres, contestant, load, size);
-        own.push(rate);
-        console.error(`round ${round + 1}, ${load}, ${contestant}: ${Math.round(rate)}/s`);
+const entrants = ({ contestants }: Suite): [string, Trial][] =>
+  Object.entries(contestants).filter(([name]) => !only || only.includes(name));
+
+/** Suites that share a trial run together, so that their ratios too are taken within a round. */
+function heats(): Suite[][] {
+  const all: Suite[][] = [];
+  for (const suite of suites.filter((each) => entrants(each).length > 0)) {
+    const own = Object.values(suite.contestants);
+    const shares = ({ contestants }: Suite): boolean => Object.values(contestants).some((trial) => own.includes(trial));
+    const heat = all.find((each) => each.some(shares));
+    if (heat) heat.push(suite);
+    else all.push([suite]);
+  }
+  return all;
+}
+
+/** A trial that fails is dropped with all its figures, and the others go on. */
+async function runHeat(arena: Arena, heat: Suite[]): Promise<Map<Trial, Figures[]>> {
+  const order = heat
+    .flatMap((suite) => entrants(suite).map(([name, trial]) => ({ suite, name, trial })))
+    .filter(({ trial }, index, all) => all.findIndex((other) => other.trial === trial) === index);
+  const measured = new Map(order.map(({ trial }): [Trial, Figures[]] => [trial, []]));
+  // Back and forth, so that no contestant always has the same place.
+  for (let round = 1; round <= (rounds ?? ROUNDS); round++, order.reverse()) {
+    for (const { suite, name, trial } of order) {
+      if (!measured.has(trial) || round > (rounds ?? (trial.long ? 1 : ROUNDS))) continue;
+      const [label, startedAt] = [`${suite.name}, round ${round}, ${name}`, Date.now()];
+      try {
+        const figures = await arena.run(suite.name, name, trial);
+        measured.get(trial)?.push(figures);
+        const [heading, value = 0] = Object.entries(figures)[0] ?? [];
+        console.error(`${label} (${Math.round((Date.now() - startedAt) / 1000)} s): ${heading} ${formatNumber(value)}`);
+      } catch (error) {
+        console.error(`${label} FAILED: ${(error as Error).message}`);
+        measured.delete(trial);
+        process.exitCode = 1;
       }
     }
   }
-} finally {
-  await postgres.close();
+  await arena.stopBroker();
+  return measured;
 }
 
-const versionOf = (path: string): string | undefined =>
-  /\d+\.[\d.]+/.exec(String(execFileSync(path, ['--version'])))?.[0];
-console.log(`
-${size} commands, one in five sent twice, by ${SUBMITTERS} submitters; rounds: ${rounds}.
-${availableParallelism()} cores of ${cpus()[0]?.model}, Node ${process.versions.node}.
-Postgres ${versionOf(programPath('postgres', 'postgres'))} with fsync and synchronous_commit on.
-Redis ${versionOf(programPath('redis', 'redis-server'))} with appendonly on.
-
-${report(byLoad, contestants.includes('recipe') ? 'recipe' : String(contestants[0]))}`);
+const node = await install().catch((error) => program.error(error.message));
+const machine = describeMachine(node);
+console.log(machine);
+const arena = await Arena.open({ node, ...options });
+try {
+  for (const heat of heats()) {
+    const measured = await runHeat(arena, heat);
+    for (const suite of heat) {
+      const finished = entrants(suite).filter(([, trial]) => measured.has(trial));
+      const contestants = Object.fromEntries(finished.map(([name, trial]) => [name, measured.get(trial) ?? []]));
+      const results: Results = { at: new Date().toISOString(), machine, scale: options.scale, contestants };
+      console.log(`\n## ${suite.name}\n\n${report(suite, results)}\n`);
+      const whole = finished.length === Object.keys(suite.contestants).length;
+      if (whole && !only && !options.cpuProf && !options.statements) saveResults(suite, results);
+    }
+  }
+} finally {
+  await arena.close();
+}

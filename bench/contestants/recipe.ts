@@ -1,15 +1,16 @@
 // What a team writes by hand: a BullMQ job per command, a Redis cache and lock, and a transaction with a unique row.
 import { randomUUID } from 'node:crypto';
 import { DelayedError, type Job, Queue, Worker } from 'bullmq';
-import { and, eq, gte, sql } from 'drizzle-orm';
+import { eq } from 'drizzle-orm';
 import { drizzle, type NodePgDatabase } from 'drizzle-orm/node-postgres';
 import { pgTable, text } from 'drizzle-orm/pg-core';
 import { Redis } from 'ioredis';
 import pg from 'pg';
 import { until } from '../../test/support/until.js';
-import type { Running, Servers } from '../contestant.js';
-import { ledger, wallets } from '../tables.js';
-import type { Debit } from '../workload.js';
+import { Callers, type Running } from '../debit/contestant.js';
+import { enter, withdraw } from '../debit/statements.js';
+import type { Debit } from '../debit/workload.js';
+import type { Servers } from '../harness/suite.js';
 
 const CONCURRENCY = 64;
 const POOL_SIZE = 10;
@@ -21,15 +22,12 @@ const processed = pgTable('processed', {
   result: text('result').notNull(),
 });
 
-async function debitOnce(db: NodePgDatabase, { requestId, walletId, amount }: Debit): Promise<string> {
+async function debitOnce(db: NodePgDatabase, debit: Debit): Promise<string> {
+  const { requestId } = debit;
   try {
     return await db.transaction(async (tx) => {
-      const [row] = await tx
-        .update(wallets)
-        .set({ balance: sql`${wallets.balance} - ${amount}`, version: sql`${wallets.version} + 1` })
-        .where(and(eq(wallets.id, walletId), eq(wallets.status, 'open'), gte(wallets.balance, amount)))
-        .returning({ balance: wallets.balance });
-      if (row) await tx.insert(ledger).values({ requestId, walletId, amount: -amount });
+      const row = await withdraw(tx, debit);
+      if (row) await enter(tx, debit);
       const result = JSON.stringify(row ?? { refused: true });
       // Last, so that one statement both claims the id and stores the result.
       await tx.insert(processed).values({ requestId, result });
@@ -43,12 +41,13 @@ async function debitOnce(db: NodePgDatabase, { requestId, walletId, amount }: De
   }
 }
 
-export default async function recipe({ databaseUrl, redisUrl }: Servers): Promise<Running> {
+export async function recipe({ databaseUrl, redisUrl }: Servers): Promise<Running> {
   const pool = new pg.Pool({ connectionString: databaseUrl, max: POOL_SIZE });
   const db = drizzle(pool);
   await pool.query('create table processed (request_id text primary key, result text not null)');
   const redis = new Redis(redisUrl, { enableAutoPipelining: true });
   const release = (await redis.script('LOAD', RELEASE)) as string;
+  const callers = new Callers();
 
   async function handle(job: Job<Debit>, jobToken?: string): Promise<void> {
     const { requestId } = job.data;
@@ -60,6 +59,7 @@ export default async function recipe({ databaseUrl, redisUrl }: Servers): Promis
     }
     try {
       await redis.setex(`result:${requestId}`, 3600, await debitOnce(db, job.data));
+      callers.tell(requestId);
     } finally {
       await redis.evalsha(release, 1, `lock:${requestId}`, token);
     }
@@ -69,9 +69,11 @@ export default async function recipe({ databaseUrl, redisUrl }: Servers): Promis
   const queue = new Queue<Debit>('debits', { connection, defaultJobOptions: { removeOnComplete: true, attempts: 8 } });
   const worker = new Worker('debits', handle, { connection, concurrency: CONCURRENCY });
   await Promise.all([queue.waitUntilReady(), worker.waitUntilReady()]);
+  // With the job id, BullMQ drops a duplicate for nothing while its original is still queued.
+  const submit: Running['submit'] = (debit) => queue.add('debit', debit, { jobId: `r-${debit.requestId}` });
   return {
-    // With the job id, BullMQ drops a duplicate for nothing while its original is still queued.
-    submit: (debit) => queue.add('debit', debit, { jobId: `r-${debit.requestId}` }),
+    submit,
+    complete: callers.completing(submit),
     async close() {
       await until(async () => (await queue.getJobCountByTypes('waiting', 'active', 'delayed')) === 0);
       await worker.close();

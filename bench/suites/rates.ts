@@ -1,0 +1,90 @@
+// The debit workload at full rate.
+import { floor } from '../contestants/floor.js';
+import * as onceward from '../contestants/onceward.js';
+import { kafkaRecords, kafkaSubmit, packedJobs, rawJobs } from '../contestants/producers.js';
+import { recipe } from '../contestants/recipe.js';
+import { peer } from '../debit/contestant.js';
+import { COSTS, throughput } from '../debit/throughput.js';
+import type { Load } from '../debit/workload.js';
+import { RATE, rateRatio, type Suite } from '../harness/suite.js';
+
+const field = (load: Load) => ({
+  recipe: throughput(recipe, { load }),
+  handlers: throughput(onceward.handlers, { load }),
+  transitions: throughput(onceward.transitions, { load }),
+  'pg-boss-by-hand': throughput(peer('pg-boss', 'byHand'), { load }),
+  'pg-boss': throughput(peer('pg-boss', 'plain'), { load }),
+  dbos: throughput(peer('dbos', 'queued'), { load }),
+  floor: throughput(floor, { load }),
+});
+const spreadOut = field('uniform');
+
+export const uniform: Suite = {
+  name: 'uniform',
+  contestants: spreadOut,
+  figures: [RATE],
+  targets: [
+    rateRatio('transitions', 'recipe', 12),
+    rateRatio('handlers', 'recipe'),
+    rateRatio('transitions', 'pg-boss', 8),
+    rateRatio('handlers', 'pg-boss'),
+    rateRatio('transitions', 'pg-boss-by-hand', 1),
+  ],
+};
+
+export const hot: Suite = {
+  name: 'hot',
+  contestants: field('hot'),
+  figures: [RATE],
+  targets: [
+    rateRatio('transitions', 'recipe', 25),
+    rateRatio('handlers', 'recipe'),
+    rateRatio('transitions', 'pg-boss-by-hand', 1.2),
+  ],
+};
+
+export const handlers: Suite = {
+  name: 'handlers',
+  contestants: { recipe: spreadOut.recipe, handlers: spreadOut.handlers },
+  figures: [RATE],
+  targets: [rateRatio('handlers', 'recipe', 1.4)],
+};
+
+export const rawJob: Suite = {
+  name: 'raw-jobs',
+  contestants: { recipe: spreadOut.recipe, transitions: throughput(rawJobs) },
+  figures: [RATE],
+  targets: [rateRatio('transitions', 'recipe', 3)],
+};
+
+export const cost: Suite = { name: 'cost', contestants: spreadOut, figures: [...COSTS] };
+
+export const workflow: Suite = {
+  name: 'workflow',
+  contestants: {
+    onceward: throughput(onceward.workflows),
+    dbos: throughput(peer('dbos', 'queuedWorkflows')),
+    'dbos-direct': throughput(peer('dbos', 'directWorkflows')),
+  },
+  figures: [RATE],
+  targets: [rateRatio('onceward', 'dbos', 2), rateRatio('onceward', 'dbos-direct')],
+};
+
+// The broker's JVM has to warm up too.
+const onKafka = { needs: 'kafka', warmUpSeconds: 3 } as const;
+
+export const kafka: Suite = {
+  name: 'kafka',
+  contestants: {
+    'kafka-records': throughput(kafkaRecords, onKafka),
+    'packed-jobs': throughput(packedJobs),
+    'kafka-submit': throughput(kafkaSubmit, onKafka),
+    'bullmq-submit': throughput(onceward.transitions),
+  },
+  figures: [RATE],
+  targets: [
+    rateRatio('kafka-records', 'bullmq-submit', 1),
+    rateRatio('kafka-records', 'packed-jobs'),
+    rateRatio('kafka-submit', 'bullmq-submit'),
+  ],
+};
