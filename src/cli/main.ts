@@ -2,10 +2,11 @@
 import { Command } from 'commander';
 import { OncewardError, SetupError } from '../request/errors.js';
 import { describeError, stackFrames } from '../request/log.js';
+import { init } from './init.js';
 import { exitFor } from './operator/exit.js';
 import { addOperatorCommands } from './operator/program.js';
 import { version } from './package.js';
-import { plain } from './terminal.js';
+import { plain, print } from './terminal.js';
 
 const APP = 'a TypeScript or JavaScript module whose default export is the app';
 const SETTINGS = `
@@ -14,6 +15,7 @@ Settings, from the environment:
   ONCEWARD_DATA_DIR    where PGlite keeps its data (default: .onceward)
   ONCEWARD_POOL_SIZE   the most Postgres connections of this process
   REDIS_URL            Redis, for the queue, locks and cache (default: none)
+  REDIS_SSL_CA_FILE    for rediss:// with a private authority; also _CERT_FILE, _KEY_FILE
   KAFKA_BROKERS        host:port,host:port (default: none)
   KAFKA_SSL            true for TLS; also KAFKA_SSL_CA_FILE, _CERT_FILE, _KEY_FILE
   KAFKA_SASL_USERNAME  with KAFKA_SASL_PASSWORD and KAFKA_SASL_MECHANISM
@@ -48,6 +50,11 @@ const program = new Command('onceward')
   .showHelpAfterError('Run onceward --help for the commands and settings.')
   .addHelpText('afterAll', SETTINGS)
   .commandsGroup('Running:');
+program
+  .command('init')
+  .description('write a small app with a test; overwrites nothing')
+  .argument('[FOLDER]', 'where to write it', '.')
+  .action(async (folder: string) => print(await init(folder)));
 program
   .command('dev')
   .description('migrate, then run the API and a worker in one process')

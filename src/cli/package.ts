@@ -7,11 +7,12 @@ const require = createRequire(import.meta.url);
 // By name, since the source and the build lie at different depths.
 const manifest = require.resolve('onceward/package.json');
 
+export const packageFolder: string = dirname(manifest);
 export const version: string = require(manifest).version;
 
 /** The orders example, which a checkout has and the published package has not. */
 export function bundledApp(): string {
-  const path = join(dirname(manifest), 'workers/orders/app.ts');
+  const path = join(packageFolder, 'workers/orders/app.ts');
   if (existsSync(path)) return path;
   throw new SetupError('Name the module whose default export is your app, as in: onceward dev ./app.ts');
 }

@@ -40,3 +40,7 @@ export function table(rows: Cell[][]): string[] {
       .trimEnd(),
   );
 }
+
+export function shellWord(text: string): string {
+  return /^[\w./:-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}

@@ -1,12 +1,9 @@
 import type { App } from '../app/app.js';
 import type { Example } from '../app/examples.js';
 import { commandPath, requestPath } from '../http/paths.js';
+import { shellWord } from './terminal.js';
 
 const WAIT = 'Prefer: wait=10';
-
-function shellWord(text: string): string {
-  return /^[\w./:-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
-}
 
 function curlArguments(example: Example, url: string, earlier: readonly Example[]): string[] {
   // Without -g, curl reads brackets in a URL as a range.

@@ -24,7 +24,7 @@ test('help and the manual name every setting, and --version is the package versi
   expect(version.output).toBe(JSON.parse(read('package.json')).version);
   const names = read('src/settings.ts').match(/(?<=\(')[A-Z_]{4,}(?=')/g);
   expect(names).toContain('DATABASE_URL');
-  for (const text of [help.output, read('docs/cli.md')])
+  for (const text of [help.output, read('docs/cli.md') + read('docs/kafka.md')])
     expect(names.filter((name) => !text.includes(name))).toEqual([]);
 });
 

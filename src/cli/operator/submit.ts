@@ -1,5 +1,5 @@
 import { createReadStream, statSync } from 'node:fs';
-import { chunks } from '../../flow/batcher.js';
+import { chunks } from '../../flow/lists.js';
 import { MAX_LINES, type Verdict } from '../../http/admin/submit.js';
 import { bodyLimitFor } from '../../http/bodies.js';
 import { OncewardError, SetupError } from '../../request/errors.js';
