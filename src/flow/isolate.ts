@@ -1,4 +1,4 @@
-import { halves } from './batcher.js';
+import { halves } from './lists.js';
 
 /**
  * Sends a batch. After a failure that one item may have caused, each half goes its own way, until that item

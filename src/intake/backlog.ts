@@ -1,5 +1,5 @@
 import type { Queryable } from '../postgres/driver.js';
-import { countBacklog } from '../postgres/overview.js';
+import { countBacklog } from '../postgres/standing.js';
 import { OncewardError } from '../request/errors.js';
 
 const FRESH_MS = 500;

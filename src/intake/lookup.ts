@@ -8,7 +8,7 @@ import type { ResultCache } from '../redis/cache.js';
 import { invalidInput, OncewardError } from '../request/errors.js';
 import { type Identity, identityKey } from '../request/identity.js';
 import { isFinal, type RequestRecord } from '../request/record.js';
-import type { Register } from './record.js';
+import type { Recorder } from './recorder.js';
 import type { Submission } from './submission.js';
 import type { Waiters, Watch } from './waiters.js';
 
@@ -57,11 +57,11 @@ export class Lookup {
 
   constructor(
     private readonly app: App,
-    private readonly register: Register,
+    private readonly recorder: Recorder,
     private readonly waiters: Waiters,
     private readonly cache: ResultCache | undefined,
   ) {
-    this.quarantined = new Batcher({ limit: 512 }, (wanted) => findQuarantined(register.on, app.name, wanted));
+    this.quarantined = new Batcher({ limit: 512 }, (wanted) => findQuarantined(recorder.on, app.name, wanted));
   }
 
   async get(identity: Identity, installation: string, options: LookupOptions): Promise<RequestRecord | undefined> {
@@ -70,7 +70,7 @@ export class Lookup {
     if (cached) return toRecord(cached);
 
     const look = async (): Promise<KnownRequest | QuarantineReason | undefined> =>
-      (await this.register.find(identity)) ?? (await this.quarantined.add(identity));
+      (await this.recorder.find(identity)) ?? (await this.quarantined.add(identity));
     const watch = waitMs > 0 ? this.waiters.watch(identity, options.signal) : undefined;
     try {
       let seen = await look();
@@ -90,7 +90,7 @@ export class Lookup {
   async cachedTwin(submission: Submission, installation: string): Promise<KnownRequest | undefined> {
     const cached = await this.cached(submission, installation);
     if (cached?.fingerprint !== submission.fingerprint) return undefined;
-    this.register.meter.duplicate('cache');
+    this.recorder.meter.duplicate('cache');
     return cached;
   }
 

@@ -10,7 +10,8 @@ import type { Receipt } from '../request/record.js';
 import { traced } from '../telemetry/tracing.js';
 import { BacklogLimit } from './backlog.js';
 import { checkWait, follow, isUnderway, type Lookup, type Pace, type Sighting, toRecord } from './lookup.js';
-import { type Recorded, type Register, recordOrFind, registerIn } from './record.js';
+import { type Recorded, recordOrFind } from './record.js';
+import { type Recorder, recorderIn } from './recorder.js';
 import { type Submission, toNewRequest, toSubmission } from './submission.js';
 import type { Tokens } from './tokens.js';
 import type { Waiters } from './waiters.js';
@@ -24,7 +25,7 @@ export interface Route {
 }
 
 /** Throws the refusal, if there is one. */
-type Gate = { check(submission: Submission): Promise<void> } | undefined;
+type Precondition = { check(submission: Submission): Promise<void> } | undefined;
 
 export function submissionFor(
   app: App,
@@ -43,21 +44,21 @@ export function submissionFor(
   });
 }
 
-/** Records a command and sends it on its route, or finds its first copy. Only a new id has to pass the `gates`. */
+/** Records a command and sends it on its route, or finds its first copy. Only a new id has to pass the `preconditions`. */
 export async function accept(
   app: App,
-  register: Register,
+  recorder: Recorder,
   submission: Submission,
   route: Route,
-  gates: Gate[] = [],
+  preconditions: Precondition[] = [],
 ): Promise<Recorded> {
   let request: NewRequest | undefined;
-  const recorded = await recordOrFind(register, submission, async () => {
+  const recorded = await recordOrFind(recorder, submission, async () => {
     if (!app.commands.has(submission.command)) {
       throw new OncewardError('UNKNOWN_COMMAND', `App ${app.name} has no command named ${submission.command}.`);
     }
     request = await toNewRequest(app, submission, route.dueInMs);
-    for (const gate of gates) await gate?.check(submission);
+    for (const precondition of preconditions) await precondition?.check(submission);
     return request;
   });
   if (request && !recorded.known) route.publish(request);
@@ -72,12 +73,12 @@ export class Submitter {
 
   constructor(
     private readonly app: App,
-    private readonly register: Register,
+    private readonly recorder: Recorder,
     private readonly lookup: Lookup,
     private readonly waiters: Waiters,
     private readonly tokens: Tokens,
   ) {
-    this.backlog = app.maxBacklog === undefined ? undefined : new BacklogLimit(register.on, app.name, app.maxBacklog);
+    this.backlog = app.maxBacklog === undefined ? undefined : new BacklogLimit(recorder.on, app.name, app.maxBacklog);
   }
 
   /** Checks all that needs no I/O, so that bad input is refused even while Postgres is away. */
@@ -110,7 +111,7 @@ export class Submitter {
     if (tx) {
       const recorded = await accept(
         app,
-        registerIn(connectionOf(tx), app, this.register.meter),
+        recorderIn(connectionOf(tx), app, this.recorder.meter),
         submission,
         BY_SWEEPER,
         [tokens],
@@ -122,7 +123,7 @@ export class Submitter {
 
     const watch = waitMs > 0 ? this.waiters.watch(submission, options.signal) : undefined;
     try {
-      const recorded = await accept(app, this.register, submission, route, [tokens, this.backlog]);
+      const recorded = await accept(app, this.recorder, submission, route, [tokens, this.backlog]);
       if (tokens && !recorded.known) await tokens.spend(submission);
       let seen: Sighting = recorded.known ?? justQueued(submission, recorded.createdAt);
       if (watch) {
@@ -130,7 +131,7 @@ export class Submitter {
           if (!isUnderway(now)) return undefined;
           return route.pace ? route.pace(now, leftMs) : leftMs;
         };
-        seen = await follow(watch, waitMs, seen, () => this.register.find(submission), pace);
+        seen = await follow(watch, waitMs, seen, () => this.recorder.find(submission), pace);
       }
       if (recorded.known) lookup.remember(seen as KnownRequest, installation);
       return receipt(seen, recorded);

@@ -1,7 +1,8 @@
 import { crc32 } from 'node:zlib';
-import { type Batcher, chunks, listBatcher } from '../flow/batcher.js';
+import { type Batcher, listBatcher } from '../flow/batcher.js';
+import { Bell } from '../flow/bell.js';
 import type { Channel } from '../flow/channel.js';
-import { Bell } from '../flow/deadline.js';
+import { chunks } from '../flow/lists.js';
 import { type Identity, identityKey } from '../request/identity.js';
 
 // Covers lost messages. All waiters look at once, so it costs one query however many there are.

@@ -1,6 +1,7 @@
 import type { App } from '../app/app.js';
 import { Batcher } from '../flow/batcher.js';
-import { record, refuseReuse, type SharedRegister } from '../intake/record.js';
+import { record, refuseReuse } from '../intake/record.js';
+import type { SharedRecorder } from '../intake/recorder.js';
 import { type Submission, toNewRequest, toSubmission } from '../intake/submission.js';
 import type { Tokens } from '../intake/tokens.js';
 import type { Waiters } from '../intake/waiters.js';
@@ -27,7 +28,7 @@ export class Admitter {
 
   constructor(
     private readonly app: App,
-    private readonly register: SharedRegister,
+    private readonly recorder: SharedRecorder,
     private readonly scheduler: Scheduler,
     private readonly waiters: Waiters,
     private readonly tokens: Tokens,
@@ -37,7 +38,7 @@ export class Admitter {
     const maxBytes = app.limits.inputBytes + ENVELOPE_BYTES;
     const weigh = ({ body }: Refused): number => Math.min(body.length, maxBytes) + ENVELOPE_BYTES;
     this.quarantine = new Batcher({ limit: 4 * 1024 * 1024, weigh }, async (refused) => {
-      await insertQuarantined(register.on, app.name, refused, maxBytes);
+      await insertQuarantined(recorder.on, app.name, refused, maxBytes);
       return [];
     });
   }
@@ -53,7 +54,7 @@ export class Admitter {
     const candidates = arrivals.flatMap((arrival) => this.read(arrival, refused));
     // Most deliveries were recorded by their sender, and a known id needs no validation.
     const found =
-      candidates.length > 0 ? await this.register.recognise(candidates.map(({ submission }) => submission)) : [];
+      candidates.length > 0 ? await this.recorder.recognise(candidates.map(({ submission }) => submission)) : [];
     const fresh: (Candidate & { request: NewRequest })[] = [];
     const faulty: [Candidate, unknown][] = [];
     const meet = async (candidate: Candidate, known: KnownRequest): Promise<void> => {
@@ -79,7 +80,7 @@ export class Admitter {
     }
 
     // Its id may be reused. Or a twin has been recorded, and has spent the token, since the look above.
-    const twins = await Promise.all(faulty.map(([{ submission }]) => this.register.find(submission)));
+    const twins = await Promise.all(faulty.map(([{ submission }]) => this.recorder.find(submission)));
     for (const [index, [candidate, error]] of faulty.entries()) {
       const twin = twins[index];
       if (twin) await meet(candidate, twin);
@@ -87,7 +88,7 @@ export class Admitter {
     }
 
     const requests = fresh.map(({ request }) => request);
-    const recorded = await record(this.register, requests);
+    const recorded = await record(this.recorder, requests);
     for (const [index, candidate] of fresh.entries()) {
       const { request } = candidate;
       const known = recorded[index]?.known;
@@ -117,12 +118,12 @@ export class Admitter {
 
   /** `line` is given for a request that waits to be run. */
   private offerKnown({ arrival, submission }: Candidate, line: Line | null): void {
-    if (!(arrival.envelope as Envelope).recorded) this.register.meter.duplicate('admit');
+    if (!(arrival.envelope as Envelope).recorded) this.recorder.meter.duplicate('admit');
     if (line !== null) this.scheduler.offer(line, submission.command);
   }
 
   private async refuseReused({ arrival, submission }: Candidate, known: KnownRequest): Promise<Refused> {
-    return this.refuse(arrival, submission, await refuseReuse(this.register, known, submission));
+    return this.refuse(arrival, submission, await refuseReuse(this.recorder, known, submission));
   }
 
   private refuse({ origin, body, source }: Arrival, identity: Identity | undefined, error: unknown): Refused {
@@ -139,7 +140,7 @@ export class Admitter {
   private async keep(refused: Refused[]): Promise<void> {
     await Promise.all(refused.map((entry) => this.quarantine.add(entry)));
     for (const { identity, origin, code } of refused) {
-      this.register.meter.quarantined(code);
+      this.recorder.meter.quarantined(code);
       this.log.warn({ request_id: identity?.requestId, scope: identity?.scope, origin, code }, 'message quarantined');
     }
     this.waiters.announce(refused.flatMap(({ identity }) => identity ?? []));

@@ -2,7 +2,7 @@ import type { PgTable } from 'drizzle-orm/pg-core';
 import type { App } from '../app/app.js';
 import type { Machine, Row } from '../app/machine.js';
 import type { TransitionCommand } from '../app/transition.js';
-import { groupBy } from '../flow/batcher.js';
+import { groupBy } from '../flow/lists.js';
 import type { Change } from '../postgres/changes.js';
 import type { NewEvent } from '../postgres/events.js';
 import type { PendingRequest } from '../postgres/lines.js';

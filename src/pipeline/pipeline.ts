@@ -4,7 +4,7 @@ import type { Channel } from '../flow/channel.js';
 import { Slots } from '../flow/slots.js';
 import { Lookup } from '../intake/lookup.js';
 import { Publisher } from '../intake/publisher.js';
-import { SharedRegister } from '../intake/record.js';
+import { SharedRecorder } from '../intake/recorder.js';
 import { Submitter } from '../intake/submit.js';
 import { Tokens } from '../intake/tokens.js';
 import { Waiters } from '../intake/waiters.js';
@@ -71,11 +71,11 @@ export function assemble(app: App, adapters: Adapters): Pipeline {
   const { postgres, log, transport, locks, cache, channel } = adapters;
   const access = new UserAccess(postgres, app.drizzle);
   const meter = new Meter(app.name, app.commands);
-  const register = new SharedRegister(postgres, app, meter);
+  const recorder = new SharedRecorder(postgres, app, meter);
   const waiters = new Waiters(channel);
-  const lookup = new Lookup(app, register, waiters, cache);
+  const lookup = new Lookup(app, recorder, waiters, cache);
   const tokens = new Tokens(adapters.tokenStore);
-  const submitter = new Submitter(app, register, lookup, waiters, tokens);
+  const submitter = new Submitter(app, recorder, lookup, waiters, tokens);
   const publisher = new Publisher(app, postgres, transport, log);
 
   const settler = new Settler(app, postgres, waiters, publisher, meter, log);
@@ -85,7 +85,7 @@ export function assemble(app: App, adapters: Adapters): Pipeline {
   const guards = new Guards({
     app,
     postgres,
-    register,
+    recorder,
     lookup,
     waiters,
     tokens,
@@ -109,7 +109,7 @@ export function assemble(app: App, adapters: Adapters): Pipeline {
     log,
   );
   const scheduler = new Scheduler(app, postgres, runner, userCode, locks, meter);
-  const admitter = new Admitter(app, register, scheduler, waiters, tokens, postgres.leaseMs, log);
+  const admitter = new Admitter(app, recorder, scheduler, waiters, tokens, postgres.leaseMs, log);
   const sources = new Map(app.sources.map((source) => [source.name, source]));
   return {
     ...adapters,

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { App } from '../app/app.js';
 import type { Command } from '../app/definition.js';
-import { Bell } from '../flow/deadline.js';
+import { Bell } from '../flow/bell.js';
 import type { Postgres } from '../postgres/postgres.js';
 import type { Locks } from '../redis/locks.js';
 import type { Line } from '../request/identity.js';

@@ -1,6 +1,7 @@
 import type { App } from '../app/app.js';
-import { Batcher, groupBy } from '../flow/batcher.js';
+import { Batcher } from '../flow/batcher.js';
 import { isolate } from '../flow/isolate.js';
+import { groupBy } from '../flow/lists.js';
 import type { Publisher } from '../intake/publisher.js';
 import type { Waiters } from '../intake/waiters.js';
 import { type Change, changeStatements } from '../postgres/changes.js';

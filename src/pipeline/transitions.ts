@@ -1,7 +1,7 @@
 import type { App } from '../app/app.js';
 import type { EntityId } from '../app/machine.js';
 import type { TransitionCommand } from '../app/transition.js';
-import { groupBy, halves } from '../flow/batcher.js';
+import { groupBy, halves } from '../flow/lists.js';
 import type { Change } from '../postgres/changes.js';
 import { Outage, sqlState } from '../postgres/faults.js';
 import type { PendingRequest } from '../postgres/lines.js';

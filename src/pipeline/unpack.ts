@@ -5,6 +5,8 @@ import { parseJson } from '../request/json.js';
 import type { Delivery } from '../transport/transport.js';
 
 const MAX_MESSAGE_BYTES = 16 * 1024 * 1024;
+// Each envelope costs memory and a row, and may be two bytes long.
+const MAX_ENVELOPES = 10_000;
 
 /** One envelope of a message, or a message that could not be read. */
 export interface Arrival {
@@ -28,6 +30,12 @@ export function unpack(app: App, { origin, body, unreadable }: Delivery): Arriva
     checkMessageSize(app, body);
     const value = parseJson(body);
     if (!Array.isArray(value)) return [{ origin, body: () => body, envelope: value }];
+    if (value.length > MAX_ENVELOPES) {
+      throw new OncewardError(
+        'TOO_LARGE',
+        `The message holds ${value.length} envelopes; the limit is ${MAX_ENVELOPES}.`,
+      );
+    }
     return value.map((envelope, index) => ({
       origin: `${origin}#${index}`,
       body: () => part(envelope, body),

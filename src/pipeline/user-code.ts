@@ -2,7 +2,7 @@ import type { App } from '../app/app.js';
 import type { TransactionContext } from '../app/command.js';
 import { TimeoutError, unlessAborted } from '../flow/deadline.js';
 import type { Publisher } from '../intake/publisher.js';
-import { registerIn } from '../intake/record.js';
+import { recorderIn } from '../intake/recorder.js';
 import { accept, submissionFor } from '../intake/submit.js';
 import { evict, type PendingRequest } from '../postgres/lines.js';
 import type { Postgres } from '../postgres/postgres.js';
@@ -75,7 +75,7 @@ export class UserCode {
             runAt,
             traceparent: request.trace ?? undefined,
           });
-          await accept(this.app, registerIn(client, this.app, this.meter), submission, {
+          await accept(this.app, recorderIn(client, this.app, this.meter), submission, {
             dueInMs: this.publisher.dueInMs,
             publish: (child) => turn.children.push(child),
           });

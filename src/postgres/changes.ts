@@ -48,6 +48,12 @@ export function changeStatements(changes: Change[]): QueryConfig[] {
 }
 
 function finishStatement(finishes: Finish[]): QueryConfig {
+  const [only] = finishes;
+  if (only && finishes.length === 1) {
+    const { request, status, outcome, attempts } = only;
+    const values = [request.seq, request.fence, status, outcome, attempts];
+    return statement('select onceward.finish_request($1, $2, $3, $4, $5)', values);
+  }
   return statement('select onceward.finish_requests($1, $2, $3, $4, $5)', [
     plainArray(finishes, ({ request }) => request.seq),
     plainArray(finishes, ({ request }) => request.fence),

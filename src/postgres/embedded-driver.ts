@@ -1,11 +1,15 @@
-import { mkdir } from 'node:fs/promises';
-import { join } from 'node:path';
+import { mkdir, readFile } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
 import { setImmediate as yieldToEvents } from 'node:timers/promises';
 import type { PGlite, QueryOptions } from '@electric-sql/pglite';
 import pg, { type QueryConfig, type QueryResult } from 'pg';
 import { Slots } from '../flow/slots.js';
+import { SetupError } from '../request/errors.js';
 import type { Driver, Link } from './driver.js';
 import { lockFolder } from './folder-lock.js';
+
+// Of the PGlite that we depend on. A release that raises it must convert the folders that users have.
+const POSTGRES_MAJOR = '19';
 
 // Public in pg's exports, but missing from its types.
 const { prepareValue } = (pg as unknown as { utils: { prepareValue(value: unknown): string | Buffer | null } }).utils;
@@ -13,7 +17,7 @@ const { prepareValue } = (pg as unknown as { utils: { prepareValue(value: unknow
 /** PGlite, in memory or in `dataDir`. It speaks as pg does, so handlers behave alike on both. */
 export async function openEmbedded(dataDir: string | undefined): Promise<Driver> {
   const { PGlite } = await import('@electric-sql/pglite');
-  if (dataDir !== undefined) await mkdir(dataDir, { recursive: true });
+  if (dataDir !== undefined) await prepareFolder(dataDir);
   const unlock = dataDir === undefined ? undefined : await lockFolder(dataDir);
   const database = await PGlite.create(dataDir && join(dataDir, 'postgres')).catch(async (error: unknown) => {
     await unlock?.();
@@ -29,6 +33,17 @@ export async function openEmbedded(dataDir: string | undefined): Promise<Driver>
       await unlock?.();
     },
   };
+}
+
+/** PGlite would abort on another version's files, and name no cause. */
+async function prepareFolder(dataDir: string): Promise<void> {
+  await mkdir(dataDir, { recursive: true });
+  const found = (await readFile(join(dataDir, 'postgres/PG_VERSION'), 'utf8').catch(() => POSTGRES_MAJOR)).trim();
+  if (found === POSTGRES_MAJOR) return;
+  throw new SetupError(
+    `${resolve(dataDir)} was written by Postgres ${found}, and this release embeds ${POSTGRES_MAJOR}. ` +
+      'Open it with the release that wrote it, or set ONCEWARD_DATA_DIR to another folder.',
+  );
 }
 
 class EmbeddedLink implements Link {

@@ -57,16 +57,23 @@ export interface OpenLines {
   backendPid: number;
 }
 
-const OPEN = `select ${PENDING_COLUMNS}, pg_backend_pid() as "backendPid" from onceward.open_lines($1, $2, $3) p`;
+const opening = (name: string): string =>
+  `select ${PENDING_COLUMNS}, pg_backend_pid() as "backendPid" from onceward.${name}($1, $2, $3) p`;
+const [OPEN_ONE, OPEN_MANY] = [opening('open_line'), opening('open_lines')];
 
-/** Takes lines until the transaction ends. Every run of a request begins here. */
-export async function openLines(session: Session, asked: LineRequest[]): Promise<OpenLines> {
-  const values = [
+function readLines(session: Session, asked: LineRequest[]): Promise<PendingRequest[]> {
+  const [only] = asked;
+  if (only && asked.length === 1) return selectPending(session, OPEN_ONE, [only.line, only.limit + 1, only.wait]);
+  return selectPending(session, OPEN_MANY, [
     plainArray(asked, ({ line }) => line),
     plainArray(asked, ({ limit }) => limit + 1),
     asked.filter(({ wait }) => wait).map(({ line }) => line),
-  ];
-  const [rows] = await Promise.all([selectPending(session, OPEN, values), session.confirm()]);
+  ]);
+}
+
+/** Takes lines until the transaction ends. Every run of a request begins here. */
+export async function openLines(session: Session, asked: LineRequest[]): Promise<OpenLines> {
+  const [rows] = await Promise.all([readLines(session, asked), session.confirm()]);
   session.writable = true;
   const requests = new Map<Line, PendingRequest[]>(asked.map(({ line }) => [line, []]));
   for (const row of rows) {

@@ -2,7 +2,7 @@ import { getTableColumns, is, SQL, sql } from 'drizzle-orm';
 import type { PgColumn, PgTable } from 'drizzle-orm/pg-core';
 import type { Transaction } from '../app/database.js';
 import type { EntityId, Machine, Row } from '../app/machine.js';
-import { groupBy } from '../flow/batcher.js';
+import { groupBy } from '../flow/lists.js';
 import { LOCK_NOT_AVAILABLE, sqlState } from './faults.js';
 import type { Session } from './session.js';
 import type { UserAccess } from './user-access.js';

@@ -1,8 +1,7 @@
 import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { type MigrationMeta, readMigrationFiles } from 'drizzle-orm/migrator';
 import { SetupError } from '../request/errors.js';
+import { applyAppMigrations, readAppMigrations } from './app-migrations.js';
 import type { Queryable } from './driver.js';
 import folder from './migrations-folder.cjs';
 import type { Postgres } from './postgres.js';
@@ -20,11 +19,13 @@ interface Migration {
   sql: string;
 }
 
+/** Each folder is a migration, made of its files in order. */
 async function shipped(): Promise<Migration[]> {
-  const names = (await readdir(folder)).filter((name) => name.endsWith('.sql')).sort();
+  const names = (await readdir(folder)).filter((name) => /^\d+_/.test(name)).sort();
   return Promise.all(
     names.map(async (name) => {
-      const sql = await readFile(join(folder, name), 'utf8');
+      const files = (await readdir(join(folder, name))).filter((file) => file.endsWith('.sql')).sort();
+      const sql = (await Promise.all(files.map((file) => readFile(join(folder, name, file), 'utf8')))).join('\n');
       const oldestCode = Number(/^-- oldest-code: (\d+)/.exec(sql)?.[1]);
       return { version: Number.parseInt(name, 10), name, oldestCode, sql };
     }),
@@ -64,7 +65,7 @@ export async function checkSchema(on: Queryable): Promise<string> {
 /** Applies our migrations and then the app's, in one transaction and one process at a time. */
 export async function migrate(postgres: Postgres, appFolder: URL | string | undefined): Promise<void> {
   const own = await shipped();
-  const apps = appFolder === undefined ? [] : readAppMigrations(appFolder);
+  const apps = readAppMigrations(appFolder);
   await postgres.transaction({ timeoutMs: MIGRATION_TIMEOUT_MS }, async (session) => {
     await select(session, 'select pg_advisory_xact_lock($1)', [MIGRATION_LOCK]);
     await session.confirm();
@@ -83,48 +84,4 @@ export async function migrate(postgres: Postgres, appFolder: URL | string | unde
     }
     if (apps.length > 0) await applyAppMigrations(session, apps);
   });
-}
-
-/** How many of the app's own migrations have yet to run. */
-export async function countUnapplied(on: Queryable, appFolder: URL | string | undefined): Promise<number> {
-  const migrations = appFolder === undefined ? [] : readAppMigrations(appFolder);
-  if (migrations.length === 0) return 0;
-  const [journal] = await select(on, `select where to_regclass('drizzle.__drizzle_migrations') is not null`);
-  const applied = journal ? await readAppJournal(on) : new Set();
-  return migrations.filter(({ folderMillis }) => !applied.has(folderMillis)).length;
-}
-
-async function readAppJournal(on: Queryable): Promise<Set<number>> {
-  const journal = await select<{ at: string }>(on, 'select created_at as at from drizzle.__drizzle_migrations');
-  return new Set(journal.map(({ at }) => Number(at)));
-}
-
-function readAppMigrations(location: URL | string): MigrationMeta[] {
-  const migrationsFolder = typeof location === 'string' ? location : fileURLToPath(location);
-  try {
-    return readMigrationFiles({ migrationsFolder });
-  } catch (cause) {
-    const remedy = 'Point "migrations" at the output folder of drizzle-kit generate.';
-    throw new SetupError(`The app's migrations in ${migrationsFolder} cannot be read. ${remedy}`, { cause });
-  }
-}
-
-/**
- * Keeps drizzle's journal, so drizzle-kit agrees on what has run. drizzle's own migrator looks at the newest
- * entry alone, and would skip an app's migrations in a database that it shares with a younger app.
- */
-async function applyAppMigrations(on: Queryable, migrations: MigrationMeta[]): Promise<void> {
-  await on.query({
-    text: `create schema if not exists drizzle;
-      create table if not exists drizzle.__drizzle_migrations (id serial primary key, hash text not null, created_at bigint)`,
-  });
-  const applied = await readAppJournal(on);
-  for (const { sql, hash, folderMillis } of migrations) {
-    if (applied.has(folderMillis)) continue;
-    for (const text of sql) await on.query({ text });
-    await select(on, 'insert into drizzle.__drizzle_migrations (hash, created_at) values ($1, $2)', [
-      hash,
-      folderMillis,
-    ]);
-  }
 }

@@ -1,5 +1,5 @@
 import { crc32 } from 'node:zlib';
-import { groupBy } from '../flow/batcher.js';
+import { groupBy } from '../flow/lists.js';
 
 // Enough to reach each node of a usual cluster, and few enough that a batch stays a handful of commands.
 const CLUSTER_TAGS = 16;

@@ -1,7 +1,7 @@
 import { type Job, type JobJson, Queue, WaitingError, Worker } from 'bullmq';
 import type { Cluster, Redis, RedisOptions } from 'ioredis';
-import { chunks } from '../flow/batcher.js';
 import { within } from '../flow/deadline.js';
+import { chunks } from '../flow/lists.js';
 import { describeError, type Logger } from '../request/log.js';
 import { type Consumer, type Outgoing, type Outlet, packShare, type Receive, type Transport } from './transport.js';
 

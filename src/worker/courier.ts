@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import type { Sink } from '../app/sinks.js';
 import { backoffMs } from '../flow/backoff.js';
-import { chunks, groupBy } from '../flow/batcher.js';
-import { Bell, pause } from '../flow/deadline.js';
+import { Bell } from '../flow/bell.js';
+import { pause } from '../flow/deadline.js';
+import { chunks, groupBy } from '../flow/lists.js';
 import {
   type DueEvent,
   dueEvents,
@@ -11,7 +12,7 @@ import {
   markDelivered,
   markFailed,
   type SinkLease,
-} from '../postgres/events.js';
+} from '../postgres/outbox.js';
 import type { Postgres } from '../postgres/postgres.js';
 import { describeError, type Logger } from '../request/log.js';
 import type { OutgoingEvent, Outlet } from '../transport/transport.js';

@@ -1,7 +1,8 @@
 import { type Overview, type Sample, type Standing, TALLIES, type Tally } from '../app/overview.js';
 import { within } from '../flow/deadline.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
-import { readCounts, readStanding } from '../postgres/overview.js';
+import { readCounts } from '../postgres/counters.js';
+import { readStanding } from '../postgres/standing.js';
 import { invalidInput } from '../request/errors.js';
 import { gaugeText } from '../telemetry/gauges.js';
 import { listSinks } from './sinks.js';

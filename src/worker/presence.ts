@@ -4,9 +4,10 @@ import type { App } from '../app/app.js';
 import { pause } from '../flow/deadline.js';
 import type { Settler } from '../pipeline/settle.js';
 import { park } from '../pipeline/verdicts.js';
+import { sampleBacklog } from '../postgres/counters.js';
 import { findUnhandled } from '../postgres/due.js';
-import { reportWorker, sampleBacklog } from '../postgres/overview.js';
 import type { Postgres } from '../postgres/postgres.js';
+import { reportWorker } from '../postgres/workers.js';
 import { describeError, type Logger } from '../request/log.js';
 
 const EVERY_MS = 10_000;

@@ -1,7 +1,7 @@
 import type { App } from '../app/app.js';
 import type { Source } from '../app/sources.js';
-import { chunks } from '../flow/batcher.js';
 import { pause } from '../flow/deadline.js';
+import { chunks } from '../flow/lists.js';
 import { Slots } from '../flow/slots.js';
 import type { Admitter } from '../pipeline/admit.js';
 import { decode } from '../pipeline/decode.js';

@@ -1,7 +1,7 @@
 import type { Signature, SinkState } from '../app/admin.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
-import { dropFailingEvent, readSinkStates } from '../postgres/events.js';
 import { noteAction } from '../postgres/history.js';
+import { dropFailingEvent, readSinkStates } from '../postgres/outbox.js';
 import { OncewardError } from '../request/errors.js';
 import { storableText } from '../request/log.js';
 

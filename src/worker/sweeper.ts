@@ -1,5 +1,5 @@
 import type { App } from '../app/app.js';
-import { Bell } from '../flow/deadline.js';
+import { Bell } from '../flow/bell.js';
 import type { Scheduler } from '../pipeline/scheduler.js';
 import { takeDue } from '../postgres/due.js';
 import type { Postgres } from '../postgres/postgres.js';

@@ -1,6 +1,6 @@
 import { pause } from '../flow/deadline.js';
 import type { Pipeline } from '../pipeline/pipeline.js';
-import { addCounts } from '../postgres/overview.js';
+import { addCounts } from '../postgres/counters.js';
 import { keepPurging } from './retention.js';
 
 const SHARE_COUNTS_MS = 10_000;

@@ -4,6 +4,21 @@ import { debit, openBank } from './bank.js';
 
 const input = { walletId: 'w', amount: 1 };
 
+test('a storm of duplicates soon stops trying to write, and still tells new and reused ids apart', async ({
+  world,
+}) => {
+  const { once } = await openBank(world, [], { redis: null });
+  const send = (requestId, amount = 1) => once.submit(debit, { ...input, amount }, { requestId });
+  const storm = () => Promise.all(Array.from({ length: 300 }, () => send('r')));
+  const numbersDrawn = async () => (await world.sql('select last_value from onceward.arrival'))[0].last_value;
+  await storm();
+  const before = await numbersDrawn();
+  expect((await storm()).filter(({ replayed }) => !replayed)).toEqual([]);
+  expect(await numbersDrawn()).toBe(before);
+  await expect(send('r', 2)).rejects.toMatchObject({ code: 'IDEMPOTENCY_KEY_REUSED' });
+  expect((await Promise.all([send('new'), send('new')])).map(({ replayed }) => replayed)).toEqual([false, true]);
+});
+
 test('the cache fills on a look-up, answers without Postgres and still catches a reused id', async ({ world }) => {
   const proxy = await world.proxy(world.databaseUrl);
   const { once } = await openBank(world, [], { database: proxy.url }, { cacheMs: 50_000 });

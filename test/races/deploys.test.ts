@@ -50,9 +50,9 @@ test('a command with no worker for an hour parks as unhandled, and its line goes
   await world.sql(`
     update onceward.pending set due_at = now() - interval '61 minutes' where request_id ~ 'orphan|backlog';
     update onceward.pending set due_at = now() - interval '50 minutes' where request_id = 'recent';
-    insert into onceward.workers values
-      (gen_random_uuid(), 'races', '{fragile}', now() - interval '61 minutes'),
-      (gen_random_uuid(), 'races', '{handler}', now() - interval '50 minutes')`);
+    insert into onceward.workers (id, app, name, commands, seen_at) values
+      (gen_random_uuid(), 'races', 'gone', '{fragile}', now() - interval '61 minutes'),
+      (gen_random_uuid(), 'races', 'lately', '{handler}', now() - interval '50 minutes')`);
   await old.work();
   expect(await outcome('orphan3')).toMatchObject({ status: 'parked', reason: 'unhandled', attempts: 0 });
   await untilEqual(effects, ['behind']);

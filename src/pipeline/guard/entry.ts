@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { App } from '../../app/app.js';
-import { type Register, recordOrFind } from '../../intake/record.js';
+import { recordOrFind } from '../../intake/record.js';
+import type { Recorder } from '../../intake/recorder.js';
 import type { Submission } from '../../intake/submission.js';
 import type { Tokens } from '../../intake/tokens.js';
 import { changeStatements } from '../../postgres/changes.js';
@@ -22,7 +23,7 @@ export class Entry {
   private readonly claim: GuardClaim;
 
   constructor(
-    private readonly shop: { app: App; postgres: Postgres; register: Register },
+    private readonly shop: { app: App; postgres: Postgres; recorder: Recorder },
     private readonly submission: Submission,
     ifLost: GuardClaim['ifLost'],
     private readonly tokens: Tokens | undefined,
@@ -48,7 +49,7 @@ export class Entry {
     const { shop, submission, claim } = this;
     const line = lineOf(shop.app.name, submission, null);
     const { leaseMs } = shop.postgres;
-    const recorded = await recordOrFind(shop.register, submission, async () => {
+    const recorded = await recordOrFind(shop.recorder, submission, async () => {
       await this.tokens?.check(submission);
       return { ...submission, line, entity: null, dueInMs: leaseMs, claim };
     });

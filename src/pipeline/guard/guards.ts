@@ -6,7 +6,7 @@ import { isInDoubt, isRejection, reject } from '../../app/outcomes.js';
 import { TimeoutError } from '../../flow/deadline.js';
 import type { Slots } from '../../flow/slots.js';
 import { checkWait, type Lookup, toRecord } from '../../intake/lookup.js';
-import type { Register } from '../../intake/record.js';
+import type { Recorder } from '../../intake/recorder.js';
 import { type Submission, toSubmission } from '../../intake/submission.js';
 import type { Tokens } from '../../intake/tokens.js';
 import type { Waiters } from '../../intake/waiters.js';
@@ -30,7 +30,7 @@ const TRANSACTION_TIMEOUT_MS = 30_000;
 export interface GuardShop {
   app: App;
   postgres: Postgres;
-  register: Register;
+  recorder: Recorder;
   lookup: Lookup;
   waiters: Waiters;
   tokens: Tokens;
@@ -164,7 +164,7 @@ export class Guards {
 
   /** Our write matched nothing: it had landed before, or someone else has decided. All callers get the same answer. */
   private async asItStands(request: PendingRequest, thrown?: unknown): Promise<unknown> {
-    const known = await this.shop.register.find(request);
+    const known = await this.shop.recorder.find(request);
     if (!known || (known.status === 'queued' && thrown !== undefined)) throw thrown ?? processing();
     return replay(known);
   }

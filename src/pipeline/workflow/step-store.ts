@@ -1,5 +1,6 @@
-import { Batcher, groupBy } from '../../flow/batcher.js';
+import { Batcher } from '../../flow/batcher.js';
 import { isolate } from '../../flow/isolate.js';
+import { groupBy } from '../../flow/lists.js';
 import { isContention } from '../../postgres/faults.js';
 import type { Postgres } from '../../postgres/postgres.js';
 import { claimOf, readSteps, type StepWrite, type StoredStep, writeSteps } from '../../postgres/steps.js';

@@ -2,8 +2,8 @@ import { connect, isIP, type Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
 import kafkajs, { type Cluster, type ISocketFactory, type PartitionAssigner, type SASLOptions } from 'kafkajs';
 import RequestQueue from 'kafkajs/src/network/requestQueue/index.js';
-import { groupBy } from '../../flow/batcher.js';
 import { within } from '../../flow/deadline.js';
+import { groupBy } from '../../flow/lists.js';
 import type { Connectable, KafkaClient, KafkaConsumer, KafkaOptions, KafkaProducer } from './client.js';
 import { decodeFetchResponse, FETCH_VERSION } from './fetch-response.js';
 

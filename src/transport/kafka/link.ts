@@ -1,5 +1,5 @@
-import { chunks } from '../../flow/batcher.js';
 import { within } from '../../flow/deadline.js';
+import { chunks } from '../../flow/lists.js';
 import type { Logger } from '../../request/log.js';
 import type { Consumer, Receive } from '../transport.js';
 import type { KafkaOptions, KafkaProducer, KafkaRecord } from './client.js';

@@ -1,4 +1,4 @@
-import { chunks, groupBy } from '../../flow/batcher.js';
+import { chunks, groupBy } from '../../flow/lists.js';
 import { OncewardError } from '../../request/errors.js';
 import { type Consumer, type Delivery, type Outgoing, packShare, type Receive, type Transport } from '../transport.js';
 import type { KafkaLink } from './link.js';

@@ -1,8 +1,9 @@
 import { type Check, fail, ok } from '../../app/checks.js';
 import { within } from '../../flow/deadline.js';
 import type { Pipeline } from '../../pipeline/pipeline.js';
-import { checkSchema, countUnapplied } from '../../postgres/migrations.js';
-import { readStanding } from '../../postgres/overview.js';
+import { countUnapplied } from '../../postgres/app-migrations.js';
+import { checkSchema } from '../../postgres/migrations.js';
+import { readStanding } from '../../postgres/standing.js';
 import { readPostgresVitals } from '../../postgres/vitals.js';
 import { readRedisVitals } from '../../redis/vitals.js';
 import { SetupError } from '../../request/errors.js';

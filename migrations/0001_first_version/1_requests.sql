@@ -21,6 +21,8 @@ create table onceward.keys (
   -- In this order, so that an operator can find an id without knowing its scope.
   primary key (app, request_id, scope)
 );
+-- For retention. It is partial, so that no look-up by key is ever planned on it.
+create index keys_tombstones on onceward.keys (app, expired_at) where expired_at is not null;
 
 -- Requests that are not final. Inputs and results are JSON text: jsonb would refuse \u0000.
 create table onceward.pending (
@@ -68,6 +70,22 @@ create table onceward.pending (
 );
 create unique index pending_line on onceward.pending (line, place);
 create index pending_due on onceward.pending (app, command, due_at);
+create index pending_guards on onceward.pending (app, ready_at) where if_lost is not null;
+
+-- Pending requests as they count at this moment. A guard whose lease has ended counts as what it asked for,
+-- until someone writes to it. After a wait for a lock the clock is a little behind, which errs towards leaving a row alone.
+create view onceward.pending_now as
+select seq, line, place, created_at, ready_at, due_at, fence, crashes, abandons, entity_known, begun, if_lost,
+  app, scope, request_id, command, entity, input, trace, last_error,
+  case when lost then if_lost else status end as status,
+  case when lost and if_lost = 'parked' then 'in_doubt' else reason end as reason,
+  attempts + lost::int as attempts,
+  floor(date_part('epoch', ready_at - statement_timestamp()) * 1000) as ready_in_ms,
+  floor(date_part('epoch', due_at - statement_timestamp()) * 1000) as due_in_ms,
+  greatest(floor(date_part('epoch', statement_timestamp() - created_at) * 1000), 0) as age_ms
+from (
+  select *, if_lost is not null and status = 'running' and ready_at < statement_timestamp() as lost
+  from onceward.pending) stored;
 
 create table onceward.finished (
   seq bigint primary key,
@@ -84,6 +102,11 @@ create table onceward.finished (
   -- The result, or the rejection.
   outcome text not null
 );
+create index finished_age on onceward.finished (app, finished_at);
+-- For operators' searches.
+create index finished_entity on onceward.finished (entity) where entity is not null;
+create index finished_unusual on onceward.finished (status, seq) where status <> 'succeeded';
+create index finished_created on onceward.finished using brin (created_at) with (autosummarize = on);
 
 -- Messages that could not become a request.
 create table onceward.quarantine (
@@ -109,12 +132,3 @@ create table onceward.quarantine (
   unique (app, digest)
 );
 create index quarantine_request on onceward.quarantine (app, scope, request_id) where request_id is not null;
-
--- COMMIT is sent without waiting for the write before it, so only an error can stop it.
-create function onceward.expect_rows(actual bigint, expected bigint) returns void language plpgsql as $$
-begin
-  if actual <> expected then
-    raise exception 'A guarded write matched % of % rows', actual, expected using errcode = 'OW001';
-  end if;
-end
-$$;

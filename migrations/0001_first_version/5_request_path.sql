@@ -1,20 +1,3 @@
--- oldest-code: 1
-
--- Pending requests as they count at this moment. A guard whose lease has ended counts as what it asked for,
--- until someone writes to it. After a wait for a lock the clock is a little behind, which errs towards leaving a row alone.
-create view onceward.pending_now as
-select seq, line, place, created_at, ready_at, due_at, fence, crashes, abandons, entity_known, begun, if_lost,
-  app, scope, request_id, command, entity, input, trace, last_error,
-  case when lost then if_lost else status end as status,
-  case when lost and if_lost = 'parked' then 'in_doubt' else reason end as reason,
-  attempts + lost::int as attempts,
-  floor(date_part('epoch', ready_at - statement_timestamp()) * 1000) as ready_in_ms,
-  floor(date_part('epoch', due_at - statement_timestamp()) * 1000) as due_in_ms,
-  greatest(floor(date_part('epoch', statement_timestamp() - created_at) * 1000), 0) as age_ms
-from (
-  select *, if_lost is not null and status = 'running' and ready_at < statement_timestamp() as lost
-  from onceward.pending) stored;
-
 -- The statements that every request passes through. Planning them costs more than running them, and a function
 -- keeps its plans where a prepared statement cannot: behind a pooler. Their settings are at the end of this file.
 
@@ -132,6 +115,24 @@ begin
 end
 $$;
 
+-- The same for one line, as every handler and step opens. Setting up a join would cost more than the read.
+create function onceward.open_line(_line bigint, _limit integer, _wait boolean)
+returns setof onceward.pending_now language plpgsql as $$
+declare
+  _marker onceward.pending_now;
+begin
+  if _wait then
+    perform pg_advisory_xact_lock(_line);
+  elsif not pg_try_advisory_xact_lock(_line) then
+    _marker.line := _line;
+    return next _marker;
+    return;
+  end if;
+  return query
+  select * from onceward.pending_now where line = _line and place is not null order by place limit _limit for update;
+end
+$$;
+
 -- The first request of each line, where a worker could act on it now.
 create function onceward.ready_heads(_lines bigint[])
 returns table (line bigint, command text, status text, crashes integer) language plpgsql stable as $$
@@ -142,6 +143,15 @@ begin
   cross join lateral (
     select * from onceward.pending where line = asked.line and place is not null order by place limit 1) head
   where head.due_at is not null and head.ready_at <= now();
+end
+$$;
+
+-- COMMIT is sent without waiting for the write before it, so only an error can stop it.
+create function onceward.expect_rows(actual bigint, expected bigint) returns void language plpgsql as $$
+begin
+  if actual <> expected then
+    raise exception 'A guarded write matched % of % rows', actual, expected using errcode = 'OW001';
+  end if;
 end
 $$;
 
@@ -162,6 +172,20 @@ begin
     as change (seq, fence, status, outcome, attempts) using (seq, fence);
   get diagnostics _count = row_count;
   if _count <> cardinality(_seqs) then perform onceward.expect_rows(_count, cardinality(_seqs)); end if;
+end
+$$;
+
+-- The same for one request.
+create function onceward.finish_request(_seq bigint, _fence uuid, _status text, _outcome text, _attempts integer)
+returns void language plpgsql as $$
+begin
+  with settled as (
+    delete from onceward.pending where seq = _seq and fence = _fence
+    returning created_at, app, scope, request_id, command, entity, input)
+  insert into onceward.finished
+    (seq, created_at, app, scope, request_id, command, entity, input, status, outcome, attempts)
+  select _seq, *, _status, _outcome, _attempts from settled;
+  if not found then perform onceward.expect_rows(0, 1); end if;
 end
 $$;
 
@@ -230,8 +254,8 @@ do $$
 declare
   _name text;
 begin
-  foreach _name in array array['record_requests', 'find_requests', 'recognise_requests', 'open_lines', 'ready_heads',
-    'finish_requests', 'reschedule_requests', 'write_steps']
+  foreach _name in array array['record_requests', 'find_requests', 'recognise_requests', 'open_lines', 'open_line',
+    'ready_heads', 'finish_requests', 'finish_request', 'reschedule_requests', 'write_steps']
   loop
     execute format('alter function onceward.%I set plan_cache_mode = force_generic_plan
       set enable_seqscan = off set enable_bitmapscan = off set jit = off', _name);

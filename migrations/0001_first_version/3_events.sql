@@ -1,5 +1,3 @@
--- oldest-code: 1
-
 -- What handlers emitted. A line's events are written under its lock, so their numbers are in commit order.
 create table onceward.events (
   number bigint generated always as identity primary key,
@@ -15,6 +13,7 @@ create table onceward.events (
   data text not null
 );
 create index events_request on onceward.events (seq);
+create index events_orphaned on onceward.events (number) where orphaned;
 
 -- An event that a sink has not taken yet. Rows are deleted, not passed by a cursor, so a late commit is not missed.
 create table onceward.outbox (
@@ -32,6 +31,7 @@ create table onceward.outbox (
   autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false
 );
 create index outbox_failing on onceward.outbox (app, sink, retry_at) where retry_at is not null;
+create index outbox_event on onceward.outbox (event);
 
 -- One worker at a time delivers to a sink, which keeps its events in order.
 create table onceward.sink_leases (

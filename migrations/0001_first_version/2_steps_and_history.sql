@@ -1,5 +1,3 @@
--- oldest-code: 1
-
 -- What a workflow has done. A step is written only under its request's fence, or with a change of it.
 create table onceward.steps (
   seq bigint not null,

@@ -2,71 +2,12 @@ import type { Standing } from '../app/overview.js';
 import type { Status } from '../request/record.js';
 import type { Queryable } from './driver.js';
 import { asMs, select } from './select.js';
+import { LIVE } from './workers.js';
 
-const LIVE = `not stopped and seen_at > now() - interval '30 s'`;
-const IN_BACKLOG = `status = 'queued' and if_lost is null and ready_at <= now()`;
-const THIS_BUCKET = `date_bin('10 s', now(), 'epoch')`;
-
-export interface WorkerReport {
-  id: string;
-  name: string;
-  commands: string[];
-  stopped: boolean;
-}
-
-export async function reportWorker(
-  on: Queryable,
-  app: string,
-  { id, name, commands, stopped }: WorkerReport,
-): Promise<void> {
-  await select(
-    on,
-    `insert into onceward.workers (id, app, name, commands, stopped) values ($1, $2, $3, $4, $5)
-     on conflict (id) do update set seen_at = now(), stopped = $5`,
-    [id, app, name, commands, stopped],
-  );
-}
-
-/** The first worker to ask in each 10 s does the counting. */
-export async function sampleBacklog(on: Queryable, app: string): Promise<void> {
-  await select(
-    on,
-    `insert into onceward.counters
-     select $1::text, ${THIS_BUCKET}, 'backlog', (select count(*) from onceward.pending where app = $1 and ${IN_BACKLOG})
-     where not exists (select from onceward.counters where app = $1 and at = ${THIS_BUCKET} and name = 'backlog')
-     on conflict do nothing`,
-    [app],
-  );
-}
-
+export const IN_BACKLOG = `status = 'queued' and if_lost is null and ready_at <= now()`;
 export async function countBacklog(on: Queryable, app: string, upTo: number): Promise<number> {
   const text = `select count(*)::int from (select from onceward.pending where app = $1 and ${IN_BACKLOG} limit $2) counted`;
   return (await select<{ count: number }>(on, text, [app, upTo]))[0]?.count ?? 0;
-}
-
-export async function addCounts(on: Queryable, app: string, counts: Map<string, number>): Promise<void> {
-  await select(
-    on,
-    `insert into onceward.counters as old
-     select $1, ${THIS_BUCKET}, name, count from unnest($2::text[], $3::bigint[]) as added (name, count) order by name
-     on conflict (app, at, name) do update set count = old.count + excluded.count`,
-    [app, [...counts.keys()], [...counts.values()]],
-  );
-}
-
-export function readCounts(
-  on: Queryable,
-  app: string,
-  since: Date,
-  stepMs: number,
-): Promise<{ at: number; name: string; count: number }[]> {
-  return select(
-    on,
-    `select ${asMs(`date_bin($3::int * interval '1 ms', at, 'epoch')`)} as at, name,
-       (case name when 'backlog' then max(count) else sum(count) end)::float8 as count
-     from onceward.counters where app = $1 and at >= $2 group by 1, 2`,
-    [app, since, stepMs],
-  );
 }
 
 type Counts = Record<'at' | 'backlog' | 'scheduled' | 'running' | 'quarantined' | keyof Standing['parked'], number>;
