@@ -9,7 +9,7 @@ export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 export const UNPRIVILEGED = process.getuid?.() === 0 ? { uid: 65534, gid: 65534 } : undefined;
 
 const PACKAGES = {
-  postgres: { programs: ['postgres', 'initdb'], debian: 'postgresql', conda: 'postgresql' },
+  postgres: { programs: ['postgres', 'initdb', 'pg_dump', 'psql'], debian: 'postgresql', conda: 'postgresql' },
   redis: { programs: ['redis-server'], debian: 'redis-server', conda: 'redis-server' },
   php: { programs: ['php'], debian: 'php-cli', conda: 'php' },
   // conda-forge's build has no promtool.

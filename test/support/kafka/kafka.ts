@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import kafkajs, { type Admin, type Message, type Producer } from 'kafkajs';
-import { chunks } from '../../../src/flow/batcher.js';
+import { chunks } from '../../../src/flow/lists.js';
 import { until } from '../until.js';
 import type { BrokerAddresses } from './broker.js';
 
