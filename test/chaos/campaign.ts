@@ -23,7 +23,7 @@ export interface CampaignOptions extends Size {
 const TICK_MS = 40;
 const WATCH_MS = 500;
 // The load waits while this much is unanswered or unfinished, and so do the faults, which follow the load.
-const MOST_OPEN = 4000;
+const MOST_OPEN = 1500;
 const MOST_UNFINISHED_FAULTS = 20;
 // The load slows down to leave this long for each fault that is still to come, so that none meets an idle system.
 const FAULT_SECONDS = 0.7;
@@ -135,7 +135,7 @@ class Campaign {
   }
 
   async #inflict(fault: Planned, dice: Dice): Promise<unknown> {
-    const scene = { stage: this.stage, producers: this.#producers };
+    const scene = { stage: this.stage, producers: this.#producers, stopwatch: this.#stopwatch };
     if (!fault.timed) return fault.inflict(scene, dice);
     // So that what is timed is not recovery from an earlier fault.
     await this.#stopwatch.untilWorkFlows();

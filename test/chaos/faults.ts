@@ -4,11 +4,13 @@ import type { Dice } from './dice.js';
 import type { Member } from './member.js';
 import type { Producers } from './producers.js';
 import type { Mood } from './provider.js';
+import type { Stopwatch } from './recovery.js';
 import { APIS, KAFKA_WORKERS, LEASE_MS, QUEUE, type Stage, WORKERS } from './stage.js';
 
 export interface Scene {
   stage: Stage;
   producers: Producers;
+  stopwatch: Stopwatch;
 }
 
 export interface Fault {
@@ -26,10 +28,14 @@ function on(thing: string, inflict: Fault['inflict']): () => Fault {
   return () => ({ takes: [thing], inflict });
 }
 
-function onProcess(names: string[], inflict: (member: Member, dice: Dice) => Promise<unknown>, part = '') {
+function onProcess(
+  names: string[],
+  inflict: (member: Member, dice: Dice, scene: Scene) => Promise<unknown>,
+  part = '',
+) {
   return (dice: Dice): Fault => {
     const name = dice.pick(names);
-    return { takes: [name + part], inflict: ({ stage }, own) => inflict(stage.member(name), own) };
+    return { takes: [name + part], inflict: (scene, own) => inflict(scene.stage.member(name), own, scene) };
   };
 }
 
@@ -76,7 +82,11 @@ function providerMood(mood: Mood): () => Fault {
 /** A fault that returns `false` found nothing to spoil, and is not counted. */
 export const FAULTS = {
   'worker-killed': onProcess(WORKERS, kill),
-  'worker-frozen': onProcess(WORKERS, freeze),
+  'worker-frozen': onProcess(WORKERS, async (member, dice, { stopwatch }) => {
+    stopwatch.sendSlowWorkflows();
+    await sleep(dice.between(200, 1500));
+    await freeze(member, dice);
+  }),
   'worker-stopped': onProcess(WORKERS, (member) => member.stop().then(() => member.start())),
   'worker-wrong-clock': onProcess(WORKERS, async (member, dice) => {
     member.setClock(dice.pick([-24, -1, -0.01, 0.01, 1, 24]) * HOUR_MS);

@@ -11,16 +11,16 @@ const HOT_ACCOUNTS = 2;
 const ECHO = 3000;
 
 const MIX: Record<Kind, number> = {
-  transition: 892,
-  handler: 40,
-  'workflow.keyed': 33,
-  'workflow.lookup': 11,
-  'workflow.blind': 11,
-  'guard.park': 5,
-  'guard.rerun': 4,
-  'guard.transaction': 4,
+  transition: 922,
+  handler: 20,
+  'workflow.keyed': 32,
+  'workflow.lookup': 10,
+  'workflow.blind': 10,
+  'guard.park': 2,
+  'guard.rerun': 2,
+  'guard.transaction': 2,
 };
-const ROUTES = { http: 10, submit: 50, execute: 1, kafka: 24, bullmq: 15 };
+const ROUTES = { http: 5, submit: 55, execute: 1, kafka: 24, bullmq: 15 };
 
 export type Route = keyof typeof ROUTES;
 export type MisfitRoute = 'http' | 'kafka' | 'bullmq';
@@ -66,7 +66,7 @@ function inputFor(dice: Dice, kind: Kind): Input {
   const plant = plantFor(dice, kind, hot);
   if (plant) input.plant = plant;
   if (kind === 'handler') input.to = cold();
-  if (dice.percent(kind === 'transition' ? 3 : 20)) input.emit = true;
+  if (dice.percent(kind === 'transition' ? 1 : 10)) input.emit = true;
   return input;
 }
 

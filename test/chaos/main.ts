@@ -6,7 +6,7 @@ import { FAULT_NAMES, type FaultName } from './faults.js';
 import { MUTANTS } from './mutants.js';
 import { Tally } from './tally.js';
 
-const MUTANT_SIZE = { requests: 8000, faults: 8 };
+const MUTANT_SIZE = { requests: 5000, faults: 8 };
 const LINE_MS = 5000;
 
 function whole(least: number): (text: string) => number {

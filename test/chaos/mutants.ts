@@ -29,6 +29,8 @@ export const MUTANTS: Record<string, Mutant> = {
         find: 'primary key (app, request_id, scope)',
         put: 'unique (app, request_id, scope, seq)',
       },
+      // Or a second key would merely stop the workers.
+      { under: 'migrations', find: 'fingerprint = sent.fingerprint)', put: 'fingerprint = sent.fingerprint limit 1)' },
     ],
     faults: ['commit-reply-lost'],
     rule: 'doubled',
@@ -43,7 +45,7 @@ export const MUTANTS: Record<string, Mutant> = {
   },
   // A run takes what it can, and does not stop at a request ahead that is not its own.
   'no-order-check': {
-    patches: [{ under: 'esm/pipeline/run.js', find: 'leading.slice(0, end)', put: 'leading.filter(isOurs)' }],
+    patches: [{ under: 'esm/pipeline/run.js', find: 'read.slice(0, end)', put: 'read.filter(isOurs).slice(0, limit)' }],
     faults: ['provider-hangs'],
     rule: 'order',
   },

@@ -69,6 +69,13 @@ export class Stopwatch {
     }
   }
 
+  /** So that a worker which is frozen next wakes in the middle of work that a rival has taken over. */
+  sendSlowWorkflows(): void {
+    for (let index = PROBE_ACCOUNTS / 2; index < PROBE_ACCOUNTS; index++) {
+      this.#send('http', index, 'workflow.keyed', { amount: 1, plant: 'slow' });
+    }
+  }
+
   #send(verb: Route, index: number, kind: Kind, input: Omit<Input, 'account'>): Intent {
     const account = ACCOUNTS - PROBE_ACCOUNTS + index;
     const intent = newIntent(SCOPES[0] as string, `probe${this.#probes++}`, kind, { account, ...input });

@@ -58,8 +58,8 @@ export function checkSteps(intent: Intent, { effects, bookings }: Traces, report
   const ending = intent.answers.at(-1);
   const steps = effects.map(({ step, account, amount }) => `${step} ${account} ${amount}`);
   const found = `${intent.kind} ${told(ending)}, with the steps [${steps}] and ${bookings.length} charges`;
-  if (new Set(effects.map(({ step }) => step)).size < effects.length) return report('doubled', key, found);
-  if (bookings.length > 1) return report('charged-twice', key, found);
+  if (new Set(effects.map(({ step }) => step)).size < effects.length) return void report('doubled', key, found);
+  if (bookings.length > 1) return void report('charged-twice', key, found);
   if (!ending || !(isFinal(ending.status) || ending.status === 'parked')) return;
 
   const succeeded = ending.status === 'succeeded';
@@ -67,7 +67,7 @@ export function checkSteps(intent: Intent, { effects, bookings }: Traces, report
   const chargesFit = bookings.length === charges || told(ending) === 'parked in_doubt';
   const amountsFit = bookings.every(({ amount }) => amount === intent.input.amount);
   if (!chargesFit || !amountsFit || String(steps.toSorted()) !== String(stepsOf(intent, ending).sort())) {
-    return report(succeeded ? 'effect-missing' : 'effect-unwanted', key, found);
+    return void report(succeeded ? 'effect-missing' : 'effect-unwanted', key, found);
   }
   if (!succeeded) return;
   const { version, balance, booking } = JSON.parse(ending.detail) ?? {};
