@@ -18,7 +18,7 @@ export const APP = 'bench';
 
 export async function connectTo(
   { databaseUrl, redisUrl }: Servers,
-  { commands = [transition], ...app }: Partial<AppOptions> = {},
+  { commands = [transition], ...app }: Partial<AppOptions<Command>> = {},
   options: ConnectOptions = {},
 ): Promise<Once> {
   const once = await connect(defineApp({ name: APP, commands, expose: commands, ...app }), {

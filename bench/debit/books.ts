@@ -7,7 +7,8 @@ import { checkLedger, createTables } from './tables.js';
 import { type Debit, debitsFrom, type Load, withRepeats } from './workload.js';
 
 export const ROUND_SECONDS = 3;
-const WARM_UP_SECONDS = 1.5;
+// On two cores, V8 needs this long to optimise the request path.
+const WARM_UP_SECONDS = 4;
 const LEAST_SIZE = 256;
 const STALL_SECONDS = 60;
 

@@ -39,9 +39,7 @@ async function start(
       tx,
     );
   };
-  const ids = await Promise.all(
-    Array.from({ length: Number(process.env.W ?? workers) }, () => boss.work(QUEUE, WORK, handle)),
-  );
+  const ids = await Promise.all(Array.from({ length: workers }, () => boss.work(QUEUE, WORK, handle)));
   const unfinished = "select from pgboss.job where state < 'completed' limit 1";
   return {
     boss,
@@ -81,7 +79,8 @@ export const byHand: Contestant = async ({ databaseUrl }) => {
   const inserts = new Batcher<Debit, undefined>({ limit: BATCH }, async (debits) => {
     await boss.insert(
       QUEUE,
-      debits.map((data) => ({ id: data.requestId, data })),
+      // It refuses a batch that holds an id twice.
+      [...new Set(debits)].map((data) => ({ id: data.requestId, data })),
     );
     wake();
     return [];

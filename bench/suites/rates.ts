@@ -71,7 +71,7 @@ export const workflow: Suite = {
 };
 
 // The broker's JVM has to warm up too.
-const onKafka = { needs: 'kafka', warmUpSeconds: 3 } as const;
+const onKafka = { needs: 'kafka', warmUpSeconds: 6 } as const;
 
 export const kafka: Suite = {
   name: 'kafka',
