@@ -7,6 +7,9 @@ export default defineConfig({
     globalSetup: 'test/support/global-setup.ts',
     reporters: ['default', new Summary()],
     maxWorkers: 2,
+    // Tests keep no state in modules, and loading them afresh for each file costs minutes.
+    isolate: false,
+    unstubEnvs: true,
     testTimeout: 90_000,
     hookTimeout: 90_000,
     // Node itself loads the build, as it does for a user.

@@ -1,12 +1,16 @@
-import { trace } from '@opentelemetry/api';
+import { context, propagation, trace } from '@opentelemetry/api';
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
 import { defineWorkflow } from 'onceward';
+import { afterAll } from 'vitest';
 import { z } from 'zod';
 import { debit, openBank } from '../library/bank.js';
 import { expect, test } from '../support/index.js';
 
 const exporter = new InMemorySpanExporter();
 new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
+afterAll(() => {
+  for (const api of [trace, context, propagation]) api.disable();
+});
 const tracer = trace.getTracer('test');
 const input = { walletId: 'w', amount: 1 };
 
