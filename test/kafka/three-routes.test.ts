@@ -1,5 +1,5 @@
 import { Agent, request } from 'node:http';
-import { chunks } from '../../src/flow/batcher.js';
+import { chunks } from '../../src/flow/lists.js';
 import { expect, test, until, untilEqual } from '../support/index.js';
 import { credit, openKafkaStage, range } from './stage.js';
 

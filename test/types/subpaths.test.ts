@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { describe, expect, ROOT, test } from './support/index.js';
+import { describe, expect, ROOT, test } from '../support/index.js';
 
 describe.for([
   ['module', 'await import', 'esm'],
