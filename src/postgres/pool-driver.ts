@@ -25,7 +25,11 @@ export function borrowPool(pool: Pool): Driver {
   return {
     embedded: false,
     size: pool.options.max,
-    checkout: async () => new PoolLink(await pool.connect()),
+    // In the callback, since the pool has stopped listening: an error in the same packet would end the process.
+    checkout: () =>
+      new Promise((resolve, reject) => {
+        pool.connect((error, client) => (client ? resolve(new PoolLink(client)) : reject(error)));
+      }),
     close: async () => void pool.off('error', ignore),
   };
 }

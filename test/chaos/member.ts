@@ -74,6 +74,9 @@ export class Member {
     if (this.child?.exit !== undefined) {
       this.#shouldRun = false;
       this.#died(`ended by itself with ${this.child.exit}`);
+      this.#drainLog();
+      // So that the rest of the campaign still finds what else there is.
+      this.start().catch((error) => this.#died(String(error)));
     }
     this.#drainLog();
   }

@@ -1,6 +1,7 @@
+import { connect as connectTo, createServer } from 'node:net';
 import { type Cli, expect, test, until, untilEqual } from '../support/index.js';
 import { Redis } from '../support/redis.js';
-import { fragile } from './app.js';
+import { fragile, transition } from './app.js';
 import { envelope, LONG_LEASE_MS, openStage, PASS_GATE, patiently, range, waitMs } from './stage.js';
 
 const ADMIN = { ONCEWARD_ADMIN_PORT: '0' };
@@ -137,4 +138,35 @@ test('a connection that is lost in the middle of a handler uses no attempt', asy
   await openGate();
   expect(await outcome('r')).toMatchObject({ status: 'succeeded', attempts: 1 });
   expect([await starts(), await effects()]).toEqual([2, ['r']]);
+});
+
+test('a session that is terminated as it opens does not end the process', async ({ world }) => {
+  const fields = 'SFATAL\0C57P01\0Mterminating connection due to administrator command\0\0';
+  const fatal = Buffer.concat([Buffer.from([69, 0, 0, 0, fields.length + 4]), Buffer.from(fields)]);
+  const url = new URL(world.databaseUrl);
+  let terminated = 0;
+  let terminating = false;
+  // The first "ready for query" and the termination then come in one packet, before anyone can await the client.
+  const relay = createServer((near) => {
+    const far = connectTo(Number(url.port), url.hostname);
+    let opened = false;
+    for (const socket of [near, far]) socket.on('error', () => {}).on('close', () => far.destroy() && near.end());
+    near.pipe(far).on('data', (bytes) => {
+      const opens = !opened && bytes.toString('latin1').endsWith('Z\0\0\0\x05I');
+      opened ||= opens;
+      if (opens && terminating && ++terminated) near.end(Buffer.concat([bytes, fatal]));
+      else near.write(bytes);
+    });
+  }).listen(0, '127.0.0.1');
+  world.onClose(() => relay.close());
+  const stage = await openStage(world);
+  const worker = await stage.spawn({ DATABASE_URL: world.databaseUrl.replace(url.port, relay.address().port) });
+  terminating = true;
+  await world.sql(`select pg_terminate_backend(pid) from pg_stat_activity
+    where datname = current_database() and application_name = 'onceward'`);
+  await until(() => terminated >= 3 || worker.exit !== undefined);
+  expect(worker.exit).toBeUndefined();
+  terminating = false;
+  await until(() => stage.once.submit(transition, { wallet: 'w0' }, { requestId: 'after' }));
+  await untilEqual(stage.effects, ['after']);
 });

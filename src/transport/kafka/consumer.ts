@@ -9,7 +9,7 @@ import { ensureTopic, readLag, type WantedTopic } from './topics.js';
 const PARTITIONS_AT_ONCE = 16;
 const FIRST_ANSWER_MS = 5000;
 const CHECK_MS = 1000;
-const MAX_RETRY_MS = 5000;
+const MAX_RETRY_MS = 2000;
 
 export interface Subscription extends WantedTopic {
   groupId: string;
