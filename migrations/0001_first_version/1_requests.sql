@@ -106,7 +106,9 @@ create index finished_age on onceward.finished (app, finished_at);
 -- For operators' searches.
 create index finished_entity on onceward.finished (entity) where entity is not null;
 create index finished_unusual on onceward.finished (status, seq) where status <> 'succeeded';
-create index finished_created on onceward.finished using brin (created_at) with (autosummarize = on);
+-- Summaries of page ranges cost an insert next to nothing, and keep a search for a rare value from reading every row.
+create index finished_summary on onceward.finished
+  using brin (created_at, scope text_bloom_ops, command text_bloom_ops) with (autosummarize = on);
 
 -- Messages that could not become a request.
 create table onceward.quarantine (

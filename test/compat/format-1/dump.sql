@@ -569,94 +569,94 @@ CREATE TABLE public.wallets (
 );
 
 COPY onceward.counters (app, at, name, count) FROM stdin;
-one	2026-12-26 07:31:40+00	accepted	1
-one	2026-12-26 07:31:40+00	rejected	1
-one	2026-12-26 07:31:40+00	backlog	1
+one	2026-12-26 09:08:30+00	accepted	1
+one	2026-12-26 09:08:30+00	rejected	1
+one	2026-12-26 09:08:30+00	backlog	0
 \.
 
 COPY onceward.events (number, seq, created_at, id, orphaned, scope, request_id, entity, type, data) FROM stdin;
-1	4	2026-12-26 07:31:46.449854+00	bf8dec41-cb1c-4c31-b19c-5ce9bd0c06f7	f	acme	succeeded	wallet:w1	debited	{"balance":900}
-2	7	2026-12-26 07:31:46.537864+00	fc512a20-b13e-4100-a8ea-55b45081f800	f	acme	onceward:child:tKrIMfkWuSsMpZNippujADlconrW75KgcMcNnCC6qWs	wallet:w1	debited	{"balance":899}
+1	4	2026-12-26 09:08:37.388076+00	f885da5e-a785-4bac-8bde-dea78911b4eb	f	acme	succeeded	wallet:w1	debited	{"balance":900}
+2	7	2026-12-26 09:08:37.469687+00	3dd7ed07-9c7c-4c61-b01f-6bc520f1832d	f	acme	onceward:child:tKrIMfkWuSsMpZNippujADlconrW75KgcMcNnCC6qWs	wallet:w1	debited	{"balance":899}
 \.
 
 COPY onceward.finished (seq, created_at, finished_at, attempts, status, app, scope, request_id, command, entity, input, outcome) FROM stdin;
-4	2026-12-26 07:31:46.408517+00	2026-12-26 07:31:46.448377+00	1	succeeded	one	acme	succeeded	debit	wallet:w1	{"amount":100}	{"balance":900}
-5	2026-12-26 07:31:46.487441+00	2026-12-26 07:31:46.504064+00	1	rejected	one	acme	rejected	debit	wallet:w1	{"amount":5000}	{"code":"INSUFFICIENT_FUNDS","message":"The balance is too low.","details":{"balance":900}}
-6	2026-12-26 07:31:46.50823+00	2026-12-26 07:31:46.516273+00	1	succeeded	one	acme	parent	note	\N	"é\\u0000😀"	{"input":"é\\u0000😀","child":"onceward:child:tKrIMfkWuSsMpZNippujADlconrW75KgcMcNnCC6qWs"}
-7	2026-12-26 07:31:46.512226+00	2026-12-26 07:31:46.537326+00	1	succeeded	one	acme	onceward:child:tKrIMfkWuSsMpZNippujADlconrW75KgcMcNnCC6qWs	debit	wallet:w1	{"amount":1}	{"balance":899}
-9	2026-12-26 07:31:46.585285+00	2026-12-26 07:31:46.592232+00	0	cancelled	one	acme	cancelled	debit	wallet:w1	{"amount":2}	null
-11	2026-12-26 07:31:46.60344+00	2026-12-26 07:31:46.608462+00	1	succeeded	one	acme	guarded	guard:code	\N	{"to":"a"}	"sent"
-13	2026-12-26 07:31:46.627907+00	2026-12-26 07:31:46.633312+00	1	succeeded	one	acme	http	guard:http	\N	{"body":"qlj7qEg2I77TfBsC7fzL3ZpTEjg3wgv6TLQEmZOihy4","method":"POST","path":"/orders","query":"cmPf_uZ1z0BiHZBUfA2OO3DcKWyViW0W8OOn034_Llw"}	{"httpStatus":201,"headers":{"content-type":"application/json","location":"/orders/7"},"body":"{\\"order\\":7}"}
+4	2026-12-26 09:08:37.357953+00	2026-12-26 09:08:37.386922+00	1	succeeded	one	acme	succeeded	debit	wallet:w1	{"amount":100}	{"balance":900}
+5	2026-12-26 09:08:37.425137+00	2026-12-26 09:08:37.439785+00	1	rejected	one	acme	rejected	debit	wallet:w1	{"amount":5000}	{"code":"INSUFFICIENT_FUNDS","message":"The balance is too low.","details":{"balance":900}}
+6	2026-12-26 09:08:37.443909+00	2026-12-26 09:08:37.450549+00	1	succeeded	one	acme	parent	note	\N	"é\\u0000😀"	{"input":"é\\u0000😀","child":"onceward:child:tKrIMfkWuSsMpZNippujADlconrW75KgcMcNnCC6qWs"}
+7	2026-12-26 09:08:37.445748+00	2026-12-26 09:08:37.468958+00	1	succeeded	one	acme	onceward:child:tKrIMfkWuSsMpZNippujADlconrW75KgcMcNnCC6qWs	debit	wallet:w1	{"amount":1}	{"balance":899}
+9	2026-12-26 09:08:37.510823+00	2026-12-26 09:08:37.516927+00	0	cancelled	one	acme	cancelled	debit	wallet:w1	{"amount":2}	null
+11	2026-12-26 09:08:37.529914+00	2026-12-26 09:08:37.534973+00	1	succeeded	one	acme	guarded	guard:code	\N	{"to":"a"}	"sent"
+13	2026-12-26 09:08:37.554743+00	2026-12-26 09:08:37.562416+00	1	succeeded	one	acme	http	guard:http	\N	{"body":"qlj7qEg2I77TfBsC7fzL3ZpTEjg3wgv6TLQEmZOihy4","method":"POST","path":"/orders","query":"cmPf_uZ1z0BiHZBUfA2OO3DcKWyViW0W8OOn034_Llw"}	{"httpStatus":201,"headers":{"content-type":"application/json","location":"/orders/7"},"body":"{\\"order\\":7}"}
 \.
 
 COPY onceward.history (seq, id, at, event, detail, actor, note) FROM stdin;
-2	1	2026-12-26 07:31:46.313939+00	parked	INVALID_INPUT: The input is not valid. Too big: expected string to have <=0 characters	\N	\N
-3	2	2026-12-26 07:31:46.382484+00	parked	Error: Broken.	\N	\N
-8	3	2026-12-26 07:31:46.579236+00	parked	Halt: The call "charge" may have happened, and cannot be checked, caused by Timed out.	\N	\N
-9	4	2026-12-26 07:31:46.593953+00	cancelled	\N	operator	Not wanted
-12	5	2026-12-26 07:31:46.617923+00	parked	InDoubt: It may have taken effect	\N	\N
+2	1	2026-12-26 09:08:37.269558+00	parked	INVALID_INPUT: The input is not valid. Too big: expected string to have <=0 characters	\N	\N
+3	2	2026-12-26 09:08:37.323436+00	parked	Error: Broken.	\N	\N
+8	3	2026-12-26 09:08:37.505043+00	parked	Halt: The call "charge" may have happened, and cannot be checked, caused by Timed out.	\N	\N
+9	4	2026-12-26 09:08:37.518644+00	cancelled	\N	operator	Not wanted
+12	5	2026-12-26 09:08:37.546297+00	parked	InDoubt: It may have taken effect	\N	\N
 \.
 
 COPY onceward.installation (id) FROM stdin;
-78cea2c2-139d-4cc5-98ab-3149b760a9ec
+368aa132-93a5-48c0-ae36-2dc577fa5858
 \.
 
 COPY onceward.keys (seq, created_at, expired_at, app, scope, request_id, command, fingerprint) FROM stdin;
-1	2026-12-26 07:31:45.141797+00	2026-12-26 07:31:46.194339+00	one	acme	expired	debit	1:xbRr9o16igtwAvv2DaS_q0taAq33OZZfOS4LFTrbKmU
-2	2026-12-26 07:31:46.236869+00	\N	one	acme	unhandled	note	1:svYa0lXj9RXBTJaqpprEOC-jOmVt8khILGxL4nxuX44
-3	2026-12-26 07:31:46.344623+00	\N	one	acme	exhausted	note	1:YZvWH0PVWMAxl4boAWMKgO7dheh-VLRM9G5o7Wp6FG8
-4	2026-12-26 07:31:46.408517+00	\N	one	acme	succeeded	debit	1:QxjdArCRjPKaXuXYlESn92fY-Gb1IIeYNR0WNUourGM
-5	2026-12-26 07:31:46.487441+00	\N	one	acme	rejected	debit	1:xbRr9o16igtwAvv2DaS_q0taAq33OZZfOS4LFTrbKmU
-6	2026-12-26 07:31:46.50823+00	\N	one	acme	parent	note	1:dFxrofGMn5oSaS5UD0DO4HvxU7KRrQ7jr-SgsX6xC9Q
-7	2026-12-26 07:31:46.512226+00	\N	one	acme	onceward:child:tKrIMfkWuSsMpZNippujADlconrW75KgcMcNnCC6qWs	debit	1:j2s2rEd48YMKHqGuLi-JVGXktuyjUNpmdLhb7NJ2c50
-8	2026-12-26 07:31:46.545641+00	\N	one	acme	in-doubt	pay	1:ZJqhgHasep3Yq2cHoyiZJc5G3hC6EVsei44vS9k-Wyw
-9	2026-12-26 07:31:46.585285+00	\N	one	acme	cancelled	debit	1:tfbMW8319cJJ05RH3zWGbyngotaGkGycUX7BzBSHQqA
-10	2026-12-26 07:31:46.599084+00	\N	one	acme	delayed	debit	1:z0-MzbNpubrZnNuSU_raiRHQAsekFB6eE7SxPbJ9-C0
-11	2026-12-26 07:31:46.60344+00	\N	one	acme	guarded	guard:code	1:X_SJe01wdWa6tQ9jLuvvsskibkPwUufvchBkuaOiABE
-12	2026-12-26 07:31:46.610522+00	\N	one	acme	guard-in-doubt	guard:code	1:7PHTTwJ0Qw4BpN1e2TfmwncrsNQ6IKeSvSykiIvL6-M
-13	2026-12-26 07:31:46.627907+00	\N	one	acme	http	guard:http	1:cOA65vElbJLIGN4Ir5N8Z8cm7Z127HMpkifm1CCZG1k
-14	2026-12-26 07:31:46.681811+00	\N	one	acme	running	pay	1:IAOl3dJ1Y4_fTyTEeCDv2GwSEn2-gzAVfoNvEL0yYgA
-15	2026-12-26 07:31:46.703814+00	\N	one	acme	queued-1	debit	1:KrT-_li8j7WDxNfqAXJ8IbYt_EZ89X5QHjHiApNvyas
-16	2026-12-26 07:31:46.706655+00	\N	one	acme	queued-2	debit	1:Bj_5iUnUKgNE4siyGxshXmvS3Jo2uw1I_kxaHUfGfzU
+1	2026-12-26 09:08:36.139815+00	2026-12-26 09:08:37.167994+00	one	acme	expired	debit	1:xbRr9o16igtwAvv2DaS_q0taAq33OZZfOS4LFTrbKmU
+2	2026-12-26 09:08:37.203131+00	\N	one	acme	unhandled	note	1:svYa0lXj9RXBTJaqpprEOC-jOmVt8khILGxL4nxuX44
+3	2026-12-26 09:08:37.296023+00	\N	one	acme	exhausted	note	1:YZvWH0PVWMAxl4boAWMKgO7dheh-VLRM9G5o7Wp6FG8
+4	2026-12-26 09:08:37.357953+00	\N	one	acme	succeeded	debit	1:QxjdArCRjPKaXuXYlESn92fY-Gb1IIeYNR0WNUourGM
+5	2026-12-26 09:08:37.425137+00	\N	one	acme	rejected	debit	1:xbRr9o16igtwAvv2DaS_q0taAq33OZZfOS4LFTrbKmU
+6	2026-12-26 09:08:37.443909+00	\N	one	acme	parent	note	1:dFxrofGMn5oSaS5UD0DO4HvxU7KRrQ7jr-SgsX6xC9Q
+7	2026-12-26 09:08:37.445748+00	\N	one	acme	onceward:child:tKrIMfkWuSsMpZNippujADlconrW75KgcMcNnCC6qWs	debit	1:j2s2rEd48YMKHqGuLi-JVGXktuyjUNpmdLhb7NJ2c50
+8	2026-12-26 09:08:37.489159+00	\N	one	acme	in-doubt	pay	1:ZJqhgHasep3Yq2cHoyiZJc5G3hC6EVsei44vS9k-Wyw
+9	2026-12-26 09:08:37.510823+00	\N	one	acme	cancelled	debit	1:tfbMW8319cJJ05RH3zWGbyngotaGkGycUX7BzBSHQqA
+10	2026-12-26 09:08:37.524088+00	\N	one	acme	delayed	debit	1:z0-MzbNpubrZnNuSU_raiRHQAsekFB6eE7SxPbJ9-C0
+11	2026-12-26 09:08:37.529914+00	\N	one	acme	guarded	guard:code	1:X_SJe01wdWa6tQ9jLuvvsskibkPwUufvchBkuaOiABE
+12	2026-12-26 09:08:37.536731+00	\N	one	acme	guard-in-doubt	guard:code	1:7PHTTwJ0Qw4BpN1e2TfmwncrsNQ6IKeSvSykiIvL6-M
+13	2026-12-26 09:08:37.554743+00	\N	one	acme	http	guard:http	1:cOA65vElbJLIGN4Ir5N8Z8cm7Z127HMpkifm1CCZG1k
+14	2026-12-26 09:08:37.597332+00	\N	one	acme	running	pay	1:IAOl3dJ1Y4_fTyTEeCDv2GwSEn2-gzAVfoNvEL0yYgA
+15	2026-12-26 09:08:37.619214+00	\N	one	acme	queued-1	debit	1:KrT-_li8j7WDxNfqAXJ8IbYt_EZ89X5QHjHiApNvyas
+16	2026-12-26 09:08:37.622441+00	\N	one	acme	queued-2	debit	1:Bj_5iUnUKgNE4siyGxshXmvS3Jo2uw1I_kxaHUfGfzU
 \.
 
 COPY onceward.migrations (version, name, oldest_code, applied_at) FROM stdin;
-1	0001_first_version	1	2026-12-26 07:31:45.095168+00
+1	0001_first_version	1	2026-12-26 09:08:36.08283+00
 \.
 
 COPY onceward.outbox (event, line, retry_at, attempts, app, sink, last_error) FROM stdin;
 2	-5529507514142816242	\N	0	one	webhook	\N
-1	-5529507514142816242	2026-12-26 07:31:46.805988+00	3	one	webhook	Error: The receiver answered 500.
+1	-5529507514142816242	2026-12-26 09:08:37.73057+00	3	one	webhook	Error: The receiver answered 500.
 \.
 
 COPY onceward.pending (seq, line, place, created_at, ready_at, due_at, fence, attempts, crashes, abandons, entity_known, delayed, begun, status, if_lost, reason, app, scope, request_id, command, entity, input, trace, last_error) FROM stdin;
-2	-4236668184516441868	\N	2026-12-26 07:31:46.236869+00	2026-12-26 07:31:46.313459+00	\N	5e478013-5090-4526-b489-feeef8ae7bee	0	0	0	t	f	f	parked	\N	unhandled	one	acme	unhandled	note	\N	"too long now"	\N	INVALID_INPUT: The input is not valid. Too big: expected string to have <=0 characters
-3	4591631231913438217	\N	2026-12-26 07:31:46.344623+00	2026-12-26 07:31:46.379883+00	\N	8c3f671d-745f-4ae2-8c71-7173a38ac8a9	1	0	0	t	f	f	parked	\N	exhausted	one	acme	exhausted	note	\N	"failed"	\N	Error: Broken.
-8	4554340232068066698	0	2026-12-26 07:31:46.545641+00	2026-12-26 07:31:46.578984+00	\N	879ef862-2b2c-4524-94eb-338d3cbd37a7	1	0	0	t	f	t	parked	\N	in_doubt	one	acme	in-doubt	pay	card:false	{"amount":30,"keyed":false}	\N	Halt: The call "charge" may have happened, and cannot be checked, caused by Timed out.
-10	-5529507514142816242	\N	2026-12-26 07:31:46.599084+00	2200-01-01 00:00:00+00	2200-01-01 00:00:00+00	67397654-6a3a-47eb-8254-182ad9d28495	0	0	0	t	t	f	queued	\N	\N	one	acme	delayed	debit	wallet:w1	{"amount":3}	\N	\N
-12	7727831142241641251	12	2026-12-26 07:31:46.610522+00	2026-12-26 07:31:46.6177+00	\N	4e2b119a-450c-460b-8ae0-d7d4aa66ce69	1	0	0	t	f	f	parked	parked	in_doubt	one	acme	guard-in-doubt	guard:code	\N	null	\N	InDoubt: It may have taken effect
-14	2132545313636585925	0	2026-12-26 07:31:46.681811+00	2026-12-26 07:32:01.690569+00	2026-12-26 07:32:01.690569+00	e5d39bf7-7433-415b-b3c6-32d80671f967	0	0	0	t	f	t	running	\N	\N	one	acme	running	pay	card:true	{"amount":40,"keyed":true}	\N	\N
-15	-5529507514142816242	15	2026-12-26 07:31:46.703814+00	2026-12-26 07:31:46.703814+00	2026-12-26 07:32:01.704107+00	db5c5105-b43e-4699-a94d-3aa5c9d77d56	0	0	0	t	f	f	queued	\N	\N	one	acme	queued-1	debit	wallet:w1	{"amount":10}	\N	\N
-16	-5529507514142816242	16	2026-12-26 07:31:46.706655+00	2026-12-26 07:31:46.706655+00	2026-12-26 07:32:01.7069+00	d854f4a4-a063-4575-9b1d-da060fca1aa8	0	0	0	t	f	f	queued	\N	\N	one	acme	queued-2	debit	wallet:w1	{"amount":20}	\N	\N
+2	-4236668184516441868	\N	2026-12-26 09:08:37.203131+00	2026-12-26 09:08:37.269317+00	\N	d6ea16b7-78e9-4d83-851f-3bc9b8ca59b5	0	0	0	t	f	f	parked	\N	unhandled	one	acme	unhandled	note	\N	"too long now"	\N	INVALID_INPUT: The input is not valid. Too big: expected string to have <=0 characters
+3	4591631231913438217	\N	2026-12-26 09:08:37.296023+00	2026-12-26 09:08:37.32129+00	\N	6cb32374-ba83-4b1c-bbb6-aa5588a4ba60	1	0	0	t	f	f	parked	\N	exhausted	one	acme	exhausted	note	\N	"failed"	\N	Error: Broken.
+8	4554340232068066698	0	2026-12-26 09:08:37.489159+00	2026-12-26 09:08:37.504849+00	\N	1e7a8c65-6a56-4d1b-ad54-1e4d33304ece	1	0	0	t	f	t	parked	\N	in_doubt	one	acme	in-doubt	pay	card:false	{"amount":30,"keyed":false}	\N	Halt: The call "charge" may have happened, and cannot be checked, caused by Timed out.
+10	-5529507514142816242	\N	2026-12-26 09:08:37.524088+00	2200-01-01 00:00:00+00	2200-01-01 00:00:00+00	19e0fbc2-f28f-402d-9bc5-51addb214836	0	0	0	t	t	f	queued	\N	\N	one	acme	delayed	debit	wallet:w1	{"amount":3}	\N	\N
+12	7727831142241641251	12	2026-12-26 09:08:37.536731+00	2026-12-26 09:08:37.54453+00	\N	0bcfb309-b7b5-4d2c-8faa-58b9fc3850b2	1	0	0	t	f	f	parked	parked	in_doubt	one	acme	guard-in-doubt	guard:code	\N	null	\N	InDoubt: It may have taken effect
+14	2132545313636585925	0	2026-12-26 09:08:37.597332+00	2026-12-26 09:08:52.603363+00	2026-12-26 09:08:52.603363+00	a221a448-80ec-46a3-a554-83369f507ff9	0	0	0	t	f	t	running	\N	\N	one	acme	running	pay	card:true	{"amount":40,"keyed":true}	\N	\N
+15	-5529507514142816242	15	2026-12-26 09:08:37.619214+00	2026-12-26 09:08:37.619214+00	2026-12-26 09:08:52.619495+00	ffb5272c-b95c-4900-841f-7201f539378e	0	0	0	t	f	f	queued	\N	\N	one	acme	queued-1	debit	wallet:w1	{"amount":10}	\N	\N
+16	-5529507514142816242	16	2026-12-26 09:08:37.622441+00	2026-12-26 09:08:37.622441+00	2026-12-26 09:08:52.622646+00	86e8c5c6-bbd7-41bc-97bd-0c3670d85195	0	0	0	t	f	f	queued	\N	\N	one	acme	queued-2	debit	wallet:w1	{"amount":20}	\N	\N
 \.
 
 COPY onceward.quarantine (id, created_at, app, digest, origin, source, scope, request_id, code, reason, body, size, state, closed_at, actor, note) FROM stdin;
-1	2026-12-26 07:31:46.658965+00	one	RX2hcGnfeGCYx8F7ggct8F2DEpoyVuxmSIh0e8ePkx0	bullmq:onceward-one:5	\N	acme	quarantined	INVALID_INPUT	The input is not valid. amount: Invalid input: expected number, received string	\\x7b22726571756573745f6964223a2271756172616e74696e6564222c2273636f7065223a2261636d65222c22636f6d6d616e64223a226465626974222c22696e707574223a7b22616d6f756e74223a2278227d7d	84	waiting	\N	\N	\N
+1	2026-12-26 09:08:37.575752+00	one	RX2hcGnfeGCYx8F7ggct8F2DEpoyVuxmSIh0e8ePkx0	bullmq:onceward-one:5	\N	acme	quarantined	INVALID_INPUT	The input is not valid. amount: Invalid input: expected number, received string	\\x7b22726571756573745f6964223a2271756172616e74696e6564222c2273636f7065223a2261636d65222c22636f6d6d616e64223a226465626974222c22696e707574223a7b22616d6f756e74223a2278227d7d	84	waiting	\N	\N	\N
 \.
 
 COPY onceward.sink_leases (app, sink, owner, ends_at) FROM stdin;
-one	webhook	1c1a0508-7150-4e4c-b688-8d3905113c19	2026-12-26 07:31:46.678359+00
+one	webhook	607ba121-e7a5-46c9-8f1f-7e676972c370	2026-12-26 09:08:37.59315+00
 \.
 
 COPY onceward.steps (seq, written_at, first_sent_at, last_sent_at, "position", sends, kind, state, name, request, outcome) FROM stdin;
-8	2026-12-26 07:31:46.57297+00	\N	\N	0	0	transaction	done	reserve	\N	"reserved"
-8	2026-12-26 07:31:46.575343+00	2026-12-26 07:31:46.575342+00	2026-12-26 07:31:46.575342+00	1	1	call	in_doubt	charge	{"requestId":"in-doubt","amount":30}	\N
-14	2026-12-26 07:31:46.689607+00	\N	\N	0	0	transaction	done	reserve	\N	"reserved"
-14	2026-12-26 07:31:46.69071+00	2026-12-26 07:31:46.69071+00	2026-12-26 07:31:46.69071+00	1	1	call	in_doubt	charge	{"requestId":"running","amount":40}	\N
+8	2026-12-26 09:08:37.500042+00	\N	\N	0	0	transaction	done	reserve	\N	"reserved"
+8	2026-12-26 09:08:37.501955+00	2026-12-26 09:08:37.501954+00	2026-12-26 09:08:37.501954+00	1	1	call	in_doubt	charge	{"requestId":"in-doubt","amount":30}	\N
+14	2026-12-26 09:08:37.602533+00	\N	\N	0	0	transaction	done	reserve	\N	"reserved"
+14	2026-12-26 09:08:37.603499+00	2026-12-26 09:08:37.603498+00	2026-12-26 09:08:37.603498+00	1	1	call	in_doubt	charge	{"requestId":"running","amount":40}	\N
 \.
 
 COPY onceward.workers (id, app, name, commands, started_at, seen_at, stopped) FROM stdin;
-ba25bf15-a2cf-486a-ab00-7b78ec31b47f	one	worker	{debit,note,pay}	2026-12-26 07:31:46.414777+00	2026-12-26 07:31:46.677678+00	t
+dc7375b2-9a9d-49fa-8df2-52b9341335dc	one	worker	{debit,note,pay}	2026-12-26 09:08:37.35248+00	2026-12-26 09:08:37.593297+00	t
 \.
 
 COPY public.effects (request_id, step) FROM stdin;
@@ -730,9 +730,9 @@ CREATE INDEX events_request ON onceward.events USING btree (seq);
 
 CREATE INDEX finished_age ON onceward.finished USING btree (app, finished_at);
 
-CREATE INDEX finished_created ON onceward.finished USING brin (created_at) WITH (autosummarize='on');
-
 CREATE INDEX finished_entity ON onceward.finished USING btree (entity) WHERE (entity IS NOT NULL);
+
+CREATE INDEX finished_summary ON onceward.finished USING brin (created_at, scope text_bloom_ops, command text_bloom_ops) WITH (autosummarize='on');
 
 CREATE INDEX finished_unusual ON onceward.finished USING btree (status, seq) WHERE (status <> 'succeeded'::text);
 
