@@ -60,3 +60,17 @@ export function workflow(charge: (requestId: string) => Promise<number>): Comman
     },
   });
 }
+
+/** The call first, so that no transaction paces how calls begin. */
+export function callFirst(charge: (requestId: string) => Promise<number>): Command {
+  return defineWorkflow({
+    name: DEBIT,
+    input,
+    async handle({ input, requestId, step }) {
+      const debit = { requestId, ...input };
+      const chargeId = await step.call('charge', { request: requestId, send: ({ request }) => charge(request) });
+      await step.transaction('book', async ({ tx }) => (await withdraw(tx, debit)) && enter(tx, debit));
+      return { chargeId };
+    },
+  });
+}

@@ -1,5 +1,5 @@
 // One worker, on its default pool, keeps many slow calls in flight.
-import { workflow } from '../contestants/commands.js';
+import { callFirst, workflow } from '../contestants/commands.js';
 import { onceward } from '../contestants/onceward.js';
 import { Books } from '../debit/books.js';
 import { startHelper } from '../harness/helper.js';
@@ -11,13 +11,13 @@ const IN_FLIGHT = 'Most calls in flight';
 const CONNECTIONS = `select count(*)::int from pg_stat_activity
   where datname = current_database() and backend_type = 'client backend' and pid <> pg_backend_pid()`;
 
-async function run(stage: Stage): Promise<Figures> {
+async function run(define: typeof workflow, stage: Stage): Promise<Figures> {
   const books = await Books.open(stage);
   const provider = startHelper('provider');
   const client = new HttpClient(await provider.call('serve', CALL_MS));
   const charge = async (requestId: string): Promise<number> =>
     Number((await client.post('/charges', requestId, {})).body);
-  const { submit, close } = await onceward(workflow(charge))(stage);
+  const { submit, close } = await onceward(define(charge))(stage);
   const [warmUpSize, size] = [books.scaled(1000), books.scaled(8000)];
   await books.time(submit, books.issue(warmUpSize));
   const rate = await books.time(submit, books.issue(size));
@@ -33,6 +33,9 @@ async function run(stage: Stage): Promise<Figures> {
 
 export const calls: Suite = {
   name: 'calls',
-  contestants: { workflows: { run, long: true } },
-  targets: [{ of: ['workflows', IN_FLIGHT], atLeast: 1000 }],
+  contestants: {
+    'call-first': { run: (stage) => run(callFirst, stage), long: true },
+    'reserve-first': { run: (stage) => run(workflow, stage), long: true },
+  },
+  targets: ['call-first', 'reserve-first'].map((name) => ({ of: [name, IN_FLIGHT], atLeast: 1000 })),
 };
