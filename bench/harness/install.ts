@@ -2,7 +2,8 @@ import { spawnSync } from 'node:child_process';
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { build } from 'esbuild';
-import { findOnPath, installMissing, lacking, ROOT } from '../../test/support/programs.js';
+import { nodeProgram } from '../../test/deployments/rig/tools.js';
+import { installMissing, lacking, ROOT } from '../../test/support/programs.js';
 
 export const BENCH = join(ROOT, 'bench');
 const NODE_MAJOR = 24;
@@ -15,14 +16,7 @@ function run(program: string, args: string[]): void {
 /** pg-boss needs a newer Node than the package does, and all contestants run on the same one. */
 function installNode(): string {
   if (Number.parseInt(process.versions.node, 10) >= NODE_MAJOR) return process.execPath;
-  const prefix = join(ROOT, '.tools/node');
-  const node = join(prefix, 'bin/node');
-  if (existsSync(node)) return node;
-  const installer = findOnPath('micromamba') ?? findOnPath('conda');
-  if (!installer) throw new Error(`Run this on Node ${NODE_MAJOR}, or put micromamba or conda on the PATH.`);
-  console.error(`Installing Node ${NODE_MAJOR} from conda-forge into ${prefix}`);
-  run(installer, ['create', '-qy', '-p', prefix, '--override-channels', '-c', 'conda-forge', `nodejs=${NODE_MAJOR}`]);
-  return node;
+  return nodeProgram(NODE_MAJOR);
 }
 
 function installPeers(): void {

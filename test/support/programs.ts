@@ -26,7 +26,7 @@ function pathFolders(): string[] {
 }
 
 export function onPath(program: string): boolean {
-  return pathFolders().some((folder) => existsSync(join(folder, program)));
+  return findOnPath(program) !== undefined;
 }
 
 function installedFolders(): string[] {
@@ -61,9 +61,7 @@ export function programPath(name: Package, program: string): string {
 
 /** Installs what is missing from conda-forge, if there is an installer for it. */
 export function installMissing(names: Package[]): void {
-  const installer = ['micromamba', 'conda']
-    .flatMap((program) => pathFolders().map((folder) => join(folder, program)))
-    .find(existsSync);
+  const installer = findOnPath('micromamba') ?? findOnPath('conda');
   if (!installer) return;
   for (const name of names.filter((each) => PACKAGES[each].conda && lacking(each))) {
     const prefix = condaPrefix(name);
