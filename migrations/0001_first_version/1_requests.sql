@@ -90,7 +90,7 @@ from (
 create table onceward.finished (
   seq bigint primary key,
   created_at timestamptz not null,
-  finished_at timestamptz not null default clock_timestamp(),
+  finished_at timestamptz not null default statement_timestamp(),
   attempts integer not null,
   status text not null check (status in ('succeeded', 'rejected', 'cancelled')),
   app text collate "C" not null,

@@ -52,10 +52,12 @@ export class Machine<Table extends PgTable = PgTable, Event extends string = str
   readonly name: string;
   readonly table: Table;
   readonly transitions: Record<Event, Edge>;
+  /** @internal */
   readonly columns: { id: PgColumn; state: PgColumn; version: PgColumn; scope: PgColumn | undefined };
-  /** The same columns, by their names in a row object. */
+  /** @internal The same columns, by their names in a row object. */
   readonly keys: { id: string; state: string; version: string; scope: string | undefined };
 
+  /** @internal */
   constructor({ name, table, id, state, version, scope, transitions }: MachineOptions<Table, PgColumn, Event>) {
     const keyOf = (role: string, column: PgColumn): string => {
       const found = Object.entries(getTableColumns(table)).find(([, candidate]) => candidate === column);
@@ -79,6 +81,7 @@ export class Machine<Table extends PgTable = PgTable, Event extends string = str
     return `${this.name}:${id}`;
   }
 
+  /** @internal */
   edge(event: Event): Edge {
     if (!Object.hasOwn(this.transitions, event)) throw new SetupError(`Machine ${this.name} has no event ${event}.`);
     return this.transitions[event];
@@ -109,8 +112,9 @@ export class Machine<Table extends PgTable = PgTable, Event extends string = str
     if (columns.scope && scope === undefined) {
       throw new SetupError(`Machine ${this.name} has a scope column. Pass { scope } with each event.`);
     }
-    const thisRow = and(eq(columns.id, id), columns.scope && eq(columns.scope, scope));
+    const thisRow = [eq(columns.id, id), columns.scope && eq(columns.scope, scope)];
     const guards = and(
+      ...thisRow,
       inArray(columns.state, [...from]),
       expectedVersion === undefined ? undefined : eq(columns.version, expectedVersion),
       // Without the brackets, an `or` in a raw condition would lift every other guard.
@@ -118,12 +122,16 @@ export class Machine<Table extends PgTable = PgTable, Event extends string = str
     );
     const move = async (): Promise<Row | undefined> => {
       const changes = { ...set, [keys.state]: to, [keys.version]: sql`${columns.version} + 1` };
-      return (await tx.update(table).set(changes).where(and(thisRow, guards)).returning())[0];
+      return (await tx.update(table).set(changes).where(guards).returning())[0];
     };
 
     let moved = await move();
     if (moved) return { kind: 'applied', row: moved };
-    const [row] = await tx.select().from(table).where(thisRow).for('no key update');
+    const [row] = await tx
+      .select()
+      .from(table)
+      .where(and(...thisRow))
+      .for('no key update');
     const obstacle = this.obstacle(row, event, expectedVersion);
     if (obstacle) return obstacle;
     // The row may have changed between the two statements. Under its lock, only `where` can still fail.
@@ -133,7 +141,7 @@ export class Machine<Table extends PgTable = PgTable, Event extends string = str
     return { kind: 'CONDITION_FAILED', row: row as Row, rejection };
   }
 
-  /** Why this row cannot take the event, if it cannot. */
+  /** @internal Why this row cannot take the event, if it cannot. */
   obstacle(row: Row | undefined, event: Event, expectedVersion: number | undefined): Obstacle<Row> | undefined {
     if (!row) {
       return { kind: 'ENTITY_NOT_FOUND', row, rejection: reject('ENTITY_NOT_FOUND', `There is no such ${this.name}.`) };

@@ -31,6 +31,7 @@ export interface SinkOptions {
 interface SinkBase {
   readonly name: string;
   readonly retry: { baseMs: number; maxMs: number };
+  /** @internal */
   takes(type: string): boolean;
 }
 

@@ -9,7 +9,7 @@ export interface BatcherOptions<Item> {
   weigh?(item: Item): number;
 }
 
-interface Entry<Item, Result> {
+interface Pending<Item, Result> {
   item: Item;
   weight: number;
   resolve(result: Result | PromiseLike<Result>): void;
@@ -21,7 +21,7 @@ interface Entry<Item, Result> {
  * `send` answers each item in order. An answer may be a promise, which then holds up only its own item.
  */
 export class Batcher<Item, Result> {
-  private readonly waiting: Entry<Item, Result>[] = [];
+  private readonly waiting: Pending<Item, Result>[] = [];
   private readonly inFlight = new Set<Promise<void>>();
   private weight = 0;
   private scheduled = false;
@@ -75,7 +75,7 @@ export class Batcher<Item, Result> {
     }
   }
 
-  private take(): Entry<Item, Result>[] {
+  private take(): Pending<Item, Result>[] {
     let taken = 0;
     let count = 0;
     for (const { weight } of this.waiting) {
@@ -87,7 +87,7 @@ export class Batcher<Item, Result> {
     return this.waiting.splice(0, count);
   }
 
-  private async deliver(batch: Entry<Item, Result>[]): Promise<void> {
+  private async deliver(batch: Pending<Item, Result>[]): Promise<void> {
     try {
       const results = await this.send(batch.map(({ item }) => item));
       for (const [index, { resolve }] of batch.entries()) resolve(results[index] as Result);

@@ -4,9 +4,6 @@ import { reuseRefusal } from '../request/fingerprint.js';
 import type { Recorder } from './recorder.js';
 import type { Submission } from './submission.js';
 
-const STORM_SHARE = 0.5;
-const SHARE_WINDOW = 256;
-
 export type Recorded = (Created & { known?: undefined }) | { known: KnownRequest };
 
 /** Records each request, or finds the one that has its id. */
@@ -32,12 +29,10 @@ export async function recordOrFind(
   check: () => Promise<NewRequest>,
 ): Promise<Recorded> {
   // In a storm of retries, a read that usually finds is cheaper than a write that usually conflicts.
-  const seen = Number(recorder.duplicateShare) > STORM_SHARE ? await recorder.find(sent) : undefined;
+  const seen = recorder.storm.raging ? await recorder.find(sent) : undefined;
   const recorded: Recorded = seen ? { known: seen } : await checkAndRecord(recorder, sent, check);
   const { known } = recorded;
-  if (recorder.duplicateShare !== undefined) {
-    recorder.duplicateShare += ((known ? 1 : 0) - recorder.duplicateShare) / SHARE_WINDOW;
-  }
+  recorder.storm.note(known !== undefined);
   if (known && known.fingerprint !== sent.fingerprint) throw await refuseReuse(recorder, known, sent);
   if (known) recorder.meter.duplicate('record');
   return recorded;

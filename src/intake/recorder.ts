@@ -17,6 +17,7 @@ import {
 } from '../postgres/requests.js';
 import type { Identity } from '../request/identity.js';
 import type { Meter } from '../telemetry/meter.js';
+import { StormGauge } from './storm-gauge.js';
 import type { Submission } from './submission.js';
 
 type Inserted = Created | undefined;
@@ -25,8 +26,7 @@ type Inserted = Created | undefined;
 export interface Recorder {
   readonly on: Queryable;
   readonly meter: Meter;
-  /** The share of callers' latest requests that were duplicates. Kept where they are recorded in batches. */
-  duplicateShare?: number;
+  readonly storm: StormGauge;
   /** The requests are numbered in the order given. */
   insert(requests: NewRequest[]): Promise<Inserted[]>;
   find(identity: Identity): Promise<KnownRequest | undefined>;
@@ -36,6 +36,7 @@ export function recorderIn(transaction: Queryable, app: App, meter: Meter): Reco
   return {
     on: transaction,
     meter,
+    storm: new StormGauge(),
     insert: (requests) => insertRequests(transaction, app.name, requests),
     find: async (identity) => (await findRequests(transaction, app, [identity]))[0],
   };
@@ -48,7 +49,7 @@ const BATCH_ROWS = 512;
 const ROW_BYTES = 8192;
 
 export class SharedRecorder implements Recorder {
-  duplicateShare = 0;
+  readonly storm = new StormGauge();
   private readonly inserts: Batcher<NewRequest[], Inserted[]>;
   private readonly finds: Batcher<Identity, KnownRequest | undefined>;
   private readonly recognitions: Batcher<Submission[], Recognition[]>;

@@ -131,7 +131,11 @@ export class Submitter {
           if (!isUnderway(now)) return undefined;
           return route.pace ? route.pace(now, leftMs) : leftMs;
         };
-        seen = await follow(watch, waitMs, seen, () => this.recorder.find(submission), pace);
+        const first = seen;
+        // A duplicate reads the row all the same, to learn how long it may be cached.
+        const look = async (): Promise<Sighting | undefined> =>
+          watch.ending && !recorded.known ? { ...first, ...watch.ending } : this.recorder.find(submission);
+        seen = await follow(watch, waitMs, first, look, pace);
       }
       if (recorded.known) lookup.remember(seen as KnownRequest, installation);
       return receipt(seen, recorded);

@@ -4,6 +4,7 @@ import { Bell } from '../flow/bell.js';
 import type { Channel } from '../flow/channel.js';
 import { chunks } from '../flow/lists.js';
 import { type Identity, identityKey } from '../request/identity.js';
+import type { FinalStatus } from '../request/record.js';
 
 // Covers lost messages. All waiters look at once, so it costs one query however many there are.
 const SAFETY_LOOK_MS = 1000;
@@ -12,7 +13,17 @@ const MARKS_PER_MESSAGE = 700;
 // A busy worker would otherwise send one message for each handler.
 const MESSAGE_GAP_MS = 4;
 
+/** How a request ended, as it was committed. */
+export interface Ending {
+  status: FinalStatus;
+  outcome: string;
+  attempts: number;
+  finishedAt: number;
+}
+
 export interface Watch {
+  /** Set if this process has finished the request. */
+  readonly ending: Ending | undefined;
   /** Returns when the request may have changed, or after `ms`. */
   sleep(ms: number): Promise<void>;
   /** The caller has left, or the process is closing. */
@@ -20,12 +31,18 @@ export interface Watch {
   end(): void;
 }
 
+interface Waiter {
+  key: string;
+  bell: Bell;
+  ending?: Ending;
+}
+
 // Short on the wire. A collision only makes a waiter look once more.
 const markOf = (identity: Identity): number => crc32(identityKey(identity));
 
 /** Wakes those who wait for a request, in this process and in others. */
 export class Waiters {
-  private readonly bells = new Map<number, Set<Bell>>();
+  private readonly waiting = new Map<number, Set<Waiter>>();
   private readonly outgoing: Batcher<number[], undefined[]>;
   private safety: NodeJS.Timeout | undefined;
   private closed = false;
@@ -45,20 +62,32 @@ export class Waiters {
     }
     const mark = markOf(identity);
     const bell = new Bell();
-    const bells = this.bells.get(mark) ?? new Set();
-    this.bells.set(mark, bells.add(bell));
+    const waiter: Waiter = { key: identityKey(identity), bell };
+    const alike = this.waiting.get(mark) ?? new Set();
+    this.waiting.set(mark, alike.add(waiter));
     signal?.addEventListener('abort', bell.ring);
     const isCancelled = (): boolean => this.closed || signal?.aborted === true;
     return {
       sleep: (ms) => bell.sleep(ms),
+      get ending() {
+        return waiter.ending;
+      },
       get cancelled() {
         return isCancelled();
       },
       end: () => {
         signal?.removeEventListener('abort', bell.ring);
-        if (bells.delete(bell) && bells.size === 0) this.bells.delete(mark);
+        if (alike.delete(waiter) && alike.size === 0) this.waiting.delete(mark);
       },
     };
+  }
+
+  /** Spares those who wait in this process their last look. It wakes nobody. */
+  hand(request: Identity, ending: Ending): void {
+    if (this.waiting.size === 0) return;
+    for (const waiter of this.waiting.get(markOf(request)) ?? []) {
+      if (waiter.key === identityKey(request)) waiter.ending = ending;
+    }
   }
 
   /** Tells every process that these requests are final or parked. */
@@ -87,9 +116,9 @@ export class Waiters {
   }
 
   private ring(marks: Iterable<number>): void {
-    if (this.bells.size === 0) return;
-    for (const mark of marks) for (const bell of this.bells.get(mark) ?? []) bell.ring();
+    if (this.waiting.size === 0) return;
+    for (const mark of marks) for (const { bell } of this.waiting.get(mark) ?? []) bell.ring();
   }
 
-  private readonly ringAll = (): void => this.ring(this.bells.keys());
+  private readonly ringAll = (): void => this.ring(this.waiting.keys());
 }

@@ -1,6 +1,6 @@
 import type { HistoryEntry, Resolution, ResolveOptions, Signature } from '../app/admin.js';
 import type { App } from '../app/app.js';
-import { type Change, changeStatements, type Reschedule } from '../postgres/changes.js';
+import { type Change, type Reschedule, writeChanges } from '../postgres/changes.js';
 import type { Queryable } from '../postgres/driver.js';
 import { noteAction } from '../postgres/history.js';
 import { lockRequests, type PendingRequest } from '../postgres/lines.js';
@@ -35,8 +35,8 @@ export async function intervene(
   signature: Signature,
   detail?: string,
 ): Promise<void> {
-  for (const statement of [...changeStatements([change]), ...eventStatements(app, [change], [])])
-    await transaction.query(statement);
+  await writeChanges(transaction, [change]);
+  for (const statement of eventStatements(app, [change], [])) await transaction.query(statement);
   await noteAction(transaction, change.request.seq, event, signature, detail);
 }
 

@@ -17,7 +17,8 @@ const TRANSITION_BATCHES = 2;
 const CONNECTIONS_LEFT = 4;
 const AFTER_CUT_OFF_MS = 2000;
 
-interface Entry {
+/** A line that this process has taken on. */
+interface Booking {
   ticket: Ticket;
   /** Its lock is being asked for, or it is running. Either may miss a request that is offered now. */
   busy: boolean;
@@ -31,12 +32,12 @@ export class Scheduler {
   working = false;
   readonly progress = new Bell();
   private readonly awaited = new Map<Line, number>();
-  private readonly entries = new Map<Line, Entry>();
+  private readonly bookings = new Map<Line, Booking>();
   private readonly lanes = new Map<Command, Lane>();
   private readonly suspects = new Lane(1, false);
   private readonly active = new Set<Promise<void>>();
   private readonly exits: LineExits;
-  private unlocked: Entry[] = [];
+  private unlocked: Booking[] = [];
   private cutOff = new AbortController();
 
   constructor(
@@ -76,10 +77,10 @@ export class Scheduler {
       return;
     }
     const ticket: Ticket = { line, command, depth: 1, overdue: false, ...hints };
-    const entry = this.entries.get(line);
-    if (!entry) this.enqueue(ticket);
-    else if (entry.busy) entry.next = merged(ticket, entry.next);
-    else merged(entry.ticket, ticket);
+    const booking = this.bookings.get(line);
+    if (!booking) this.enqueue(ticket);
+    else if (booking.busy) booking.next = merged(ticket, booking.next);
+    else merged(booking.ticket, ticket);
   }
 
   /** Has the line run here, even with no worker, until the returned function is called. */
@@ -137,21 +138,21 @@ export class Scheduler {
       this.exits.handBack(ticket.line);
       return;
     }
-    const entry = { ticket, busy: false };
-    this.entries.set(ticket.line, entry);
+    const booking = { ticket, busy: false };
+    this.bookings.set(ticket.line, booking);
     lane.locking++;
-    if (this.unlocked.push(entry) === 1) this.track(this.lock());
+    if (this.unlocked.push(booking) === 1) this.track(this.lock());
   }
 
   /** Lines are locked as they arrive, which is in batches, and not as their slots come free, which is one by one. */
   private async lock(): Promise<void> {
     await nextTurn();
-    const entries = this.unlocked;
+    const bookings = this.unlocked;
     this.unlocked = [];
-    for (const entry of entries) entry.busy = true;
-    const waits = await this.locks?.acquire(entries.map(({ ticket }) => ticket.line));
+    for (const booking of bookings) booking.busy = true;
+    const waits = await this.locks?.acquire(bookings.map(({ ticket }) => ticket.line));
     const ours: Ticket[] = [];
-    for (const [index, { ticket, next }] of entries.entries()) {
+    for (const [index, { ticket, next }] of bookings.entries()) {
       const waitMs = waits?.[index];
       this.laneFor(ticket).locking--;
       if (!waitMs || ticket.insistent) ours.push(merged(ticket, next));
@@ -166,7 +167,7 @@ export class Scheduler {
     const unwanted: Line[] = [];
     for (const ticket of tickets) {
       const { waiting } = this.laneFor(ticket);
-      this.entries.set(ticket.line, { ticket, busy: false });
+      this.bookings.set(ticket.line, { ticket, busy: false });
       if (this.awaited.has(ticket.line)) waiting.unshift(ticket);
       else if (this.working) waiting.push(ticket);
       else unwanted.push(ticket.line);
@@ -174,7 +175,7 @@ export class Scheduler {
     if (unwanted.length > 0) this.track(this.giveUp(unwanted, true));
     for (const lane of this.allLanes()) {
       for (let runs = lane.take(); runs; runs = lane.take()) {
-        for (const { ticket } of runs) this.entries.set(ticket.line, { ticket, busy: true });
+        for (const { ticket } of runs) this.bookings.set(ticket.line, { ticket, busy: true });
         this.track(this.run(lane, runs));
         this.progress.ring();
       }
@@ -205,18 +206,18 @@ export class Scheduler {
 
   /** A line that is known to have more keeps its lock, and goes to the back of its lane. */
   private nextTicket({ ticket: { line }, successor, done }: Run): Ticket | undefined {
-    const offered = done > 0 ? this.entries.get(line)?.next : undefined;
+    const offered = done > 0 ? this.bookings.get(line)?.next : undefined;
     const next = successor ? ticketFor(this.app, successor, Math.max(1, 2 * done)) : offered;
     return next && !this.laneFor(next).overflowing ? next : undefined;
   }
 
   private async lookAgain(lines: Line[]): Promise<void> {
-    for (const line of lines) this.entries.delete(line);
+    for (const line of lines) this.bookings.delete(line);
     const heads = await this.exits.unlockAndLook(lines);
     for (const line of lines) {
       const head = heads.get(line);
       // A line that is back here already will have a look of its own.
-      if (!head || this.entries.has(line)) continue;
+      if (!head || this.bookings.has(line)) continue;
       this.offer(line, head.command, ticketFor(this.app, head));
     }
   }
@@ -240,8 +241,8 @@ export class Scheduler {
   }
 
   private leave(line: Line): void {
-    const next = this.entries.get(line)?.next;
-    this.entries.delete(line);
+    const next = this.bookings.get(line)?.next;
+    this.bookings.delete(line);
     if (next) this.enqueue(next);
   }
 }

@@ -4,7 +4,7 @@ import { isolate } from '../flow/isolate.js';
 import { groupBy } from '../flow/lists.js';
 import type { Publisher } from '../intake/publisher.js';
 import type { Waiters } from '../intake/waiters.js';
-import { type Change, changeStatements } from '../postgres/changes.js';
+import { type Change, writeChanges } from '../postgres/changes.js';
 import type { NewEvent } from '../postgres/events.js';
 import { isContention } from '../postgres/faults.js';
 import {
@@ -54,14 +54,17 @@ export class Settler {
   ) {}
 
   async turn(options: TransactionOptions, lines: LineRequest[], work: (turn: Turn) => Promise<void>): Promise<Turn> {
+    let finishedAt: Promise<number | undefined> | undefined;
     let emitted = false;
     const turn = await this.postgres.transaction(options, async (session) => {
       const opened: Turn = { ...(await openLines(session, lines)), session, changes: [], events: [], children: [] };
       await work(opened);
-      emitted = this.write(opened);
+      finishedAt = session.track(writeChanges(session, opened.changes));
+      emitted = this.storeEvents(opened);
+      this.wakeFollowers(opened);
       return opened;
     });
-    this.report(turn.changes);
+    this.report(turn.changes, await finishedAt);
     if (emitted) this.onEvents?.();
     for (const child of turn.children) this.publisher.publish(child);
     return turn;
@@ -86,11 +89,14 @@ export class Settler {
     return this.conclusions.add(change);
   }
 
-  /** Says whether it stored any events. */
-  private write({ session, changes, events, requests }: Turn): boolean {
-    for (const statement of changeStatements(changes)) session.send(statement);
+  /** Says whether there were any. */
+  private storeEvents({ session, changes, events }: Turn): boolean {
     const emitted = eventStatements(this.app, changes, events);
     for (const statement of emitted) session.send(statement);
+    return emitted.length > 0;
+  }
+
+  private wakeFollowers({ session, changes, requests }: Turn): void {
     const { leaseMs } = this.postgres;
     const isAsleep = ({ dueInMs, readyInMs }: PendingRequest): boolean =>
       dueInMs !== null && dueInMs > Math.max(readyInMs, 0) + leaseMs;
@@ -98,11 +104,10 @@ export class Settler {
     const drowsy = [...changed].filter((line) => requests.get(line)?.some(isAsleep));
     // We mean to go on with these lines ourselves. The due time is for the case that we die first.
     if (drowsy.length > 0) session.send(wakeHeads(drowsy, leaseMs));
-    return emitted.length > 0;
   }
 
   /** Logs changes that have committed, and tells whoever waits for them. */
-  report(changes: Change[]): void {
+  report(changes: Change[], finishedAt?: number): void {
     const settled: PendingRequest[] = [];
     const now = performance.now();
     for (const change of changes) {
@@ -111,6 +116,8 @@ export class Settler {
       const about = { request_id: request.requestId, scope: request.scope, command: request.command, attempts };
       if (change.kind === 'finish') {
         settled.push(request);
+        if (finishedAt)
+          this.waiters.hand(request, { status: change.status, outcome: change.outcome, attempts, finishedAt });
         this.meter.ended(request.command, change.status, request.ageMs + now - request.readAt);
         this.log.info(about, `request ${status}`);
         continue;

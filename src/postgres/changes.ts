@@ -1,6 +1,7 @@
 import type { QueryConfig } from 'pg';
 import type { Line } from '../request/identity.js';
 import type { FinalStatus, ParkReason } from '../request/record.js';
+import type { Queryable } from './driver.js';
 import type { PendingRequest } from './lines.js';
 import { entityText, type GuardClaim } from './requests.js';
 import { plainArray, statement } from './select.js';
@@ -37,14 +38,18 @@ export interface Reschedule {
 
 export type Change = Finish | Reschedule;
 
-/** Each change is guarded by its request's fence. If one misses, the transaction cannot commit. */
-export function changeStatements(changes: Change[]): QueryConfig[] {
+/**
+ * Sends its statements at once, and gives the time at which requests finished, if any did.
+ * Each change is guarded by its request's fence. If one misses, the transaction cannot commit.
+ */
+export async function writeChanges(transaction: Queryable, changes: Change[]): Promise<number | undefined> {
   const finishes = changes.filter((change) => change.kind === 'finish');
   const reschedules = changes.filter((change) => change.kind === 'reschedule');
-  return [
-    ...(finishes.length > 0 ? [finishStatement(finishes)] : []),
-    ...(reschedules.length > 0 ? [rescheduleStatement(reschedules)] : []),
-  ];
+  const [finished] = await Promise.all([
+    finishes.length > 0 ? transaction.query(finishStatement(finishes)) : undefined,
+    reschedules.length > 0 ? transaction.query(rescheduleStatement(reschedules)) : undefined,
+  ]);
+  return finished?.rows[0].at;
 }
 
 function finishStatement(finishes: Finish[]): QueryConfig {
@@ -52,9 +57,9 @@ function finishStatement(finishes: Finish[]): QueryConfig {
   if (only && finishes.length === 1) {
     const { request, status, outcome, attempts } = only;
     const values = [request.seq, request.fence, status, outcome, attempts];
-    return statement('select onceward.finish_request($1, $2, $3, $4, $5)', values);
+    return statement('select onceward.finish_request($1, $2, $3, $4, $5) as at', values);
   }
-  return statement('select onceward.finish_requests($1, $2, $3, $4, $5)', [
+  return statement('select onceward.finish_requests($1, $2, $3, $4, $5) as at', [
     plainArray(finishes, ({ request }) => request.seq),
     plainArray(finishes, ({ request }) => request.fence),
     plainArray(finishes, ({ status }) => status),

@@ -6,7 +6,7 @@ import { CONNECT_TIMEOUT_MS } from './pool-driver.js';
 import { Session } from './session.js';
 
 /** How long one of Onceward's own statements may take before its connection counts as dead. */
-export const OWN_DEADLINE_MS = 10_000;
+const OWN_DEADLINE_MS = 10_000;
 
 export interface TransactionOptions {
   /** Time for the user's code and SQL, on top of `OWN_DEADLINE_MS`. */

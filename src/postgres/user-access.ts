@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { createTableRelationsHelpers, extractTablesRelationalConfig } from 'drizzle-orm';
 import { CasingCache } from 'drizzle-orm/casing';
 import { NodePgDatabase, NodePgSession, NodePgTransaction } from 'drizzle-orm/node-postgres';
-import { PgDialect } from 'drizzle-orm/pg-core';
+import { PgDialect, type PgTable } from 'drizzle-orm/pg-core';
 import type { ClientBase, QueryConfig, QueryResult } from 'pg';
 import type { App } from '../app/app.js';
 import type { Database, Transaction } from '../app/database.js';
@@ -12,6 +12,7 @@ import type { Queryable } from './driver.js';
 import { asRefusal, Contention } from './faults.js';
 import type { Postgres } from './postgres.js';
 import type { Session } from './session.js';
+import { TableLayout } from './table-layout.js';
 
 const DB_TIMEOUT_MS = 60_000;
 const ENDS_TRANSACTION = /^\s*(begin|start\s+transaction|commit|end|abort|rollback(?!(\s+\w+)?\s+to\b))\b/i;
@@ -27,7 +28,8 @@ type UserQuery = (query: string | QueryConfig, values?: unknown[]) => Promise<Qu
 export class UserAccess {
   readonly db: Database;
   readonly dialect: PgDialect;
-  readonly casing: CasingCache;
+  private readonly casing: CasingCache;
+  private readonly layouts = new WeakMap<PgTable, TableLayout>();
   private readonly schema: never;
   private readonly insideTransaction = new AsyncLocalStorage<{ open: boolean }>();
 
@@ -46,6 +48,12 @@ export class UserAccess {
     this.db = this.pooledDatabase();
   }
 
+  layoutOf(table: PgTable): TableLayout {
+    const layout = this.layouts.get(table) ?? new TableLayout(table, this.dialect, this.casing);
+    this.layouts.set(table, layout);
+    return layout;
+  }
+
   /** Lends a session to `work`. The handle stops working when `work` ends. */
   async lend<Value>(session: Session, work: (handle: UserHandle) => Promise<Value>): Promise<Value> {
     const loan = { open: true };
@@ -57,11 +65,12 @@ export class UserAccess {
       }
       return session.query(config);
     };
-    const client = Object.create(session.link.client, {
-      query: { value: query },
-      release: { value: undefined },
+    // Not an heir of the connection: V8 slows down an object that has become a prototype.
+    const client = new Proxy(session.link.client, {
+      get: (connection, key) =>
+        key === 'query' ? query : key === 'release' ? undefined : Reflect.get(connection, key),
     }) as ClientBase;
-    const tx: Transaction = new NodePgTransaction(this.dialect, this.drizzleSession(client), this.schema);
+    const tx: Transaction = new NodePgTransaction(this.dialect, this.drizzleSession({ query }), this.schema);
     try {
       if (!this.postgres.driver.embedded) return await work({ tx, client });
       return await this.insideTransaction.run(loan, work, { tx, client });

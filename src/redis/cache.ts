@@ -10,7 +10,7 @@ const WRITE_GAP_MS = 10;
 // One script costs this process far less than a pipeline of commands.
 const WRITE = `for i, key in ipairs(KEYS) do redis.call('SET', key, ARGV[2 * i - 1], 'PX', ARGV[2 * i]) end`;
 
-interface Entry {
+interface Write {
   key: string;
   text: string;
   ttlMs: number;
@@ -19,7 +19,7 @@ interface Entry {
 /** Final records that someone has asked for. A miss, or a failure, sends the caller to Postgres. */
 export class ResultCache {
   private readonly reads: Batcher<string, string | null>;
-  private readonly writes: Batcher<Entry, undefined>;
+  private readonly writes: Batcher<Write, undefined>;
 
   constructor(
     private readonly link: RedisLink,
@@ -28,16 +28,16 @@ export class ResultCache {
     const space = new KeySpace(app, 'result', link.client.isCluster);
     const read = (keys: string[]): Promise<(string | null)[]> => link.client.mget(keys.map((key) => space.key(key)));
     link.client.defineCommand('cacheResults', { lua: WRITE });
-    const write = (entries: Entry[]): Promise<null> => {
-      const keys = entries.map(({ key }) => space.key(key));
-      const values = entries.flatMap(({ text, ttlMs }) => [text, ttlMs]);
+    const write = (writes: Write[]): Promise<null> => {
+      const keys = writes.map(({ key }) => space.key(key));
+      const values = writes.flatMap(({ text, ttlMs }) => [text, ttlMs]);
       return Reflect.get(link.client, 'cacheResults').call(link.client, keys.length, keys, values);
     };
     this.reads = new Batcher({ limit: 512, parallel: 2 }, async (keys) => {
       return (await link.attempt(() => space.bySlot(keys, String, read))) ?? [];
     });
-    this.writes = new Batcher({ limit: 512, gapMs: WRITE_GAP_MS }, async (entries) => {
-      await link.attempt(() => space.bySlot(entries, ({ key }) => key, write));
+    this.writes = new Batcher({ limit: 512, gapMs: WRITE_GAP_MS }, async (writes) => {
+      await link.attempt(() => space.bySlot(writes, ({ key }) => key, write));
       return [];
     });
   }

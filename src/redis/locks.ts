@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import { type Batcher, listBatcher } from '../flow/batcher.js';
 import type { Line } from '../request/identity.js';
 import { KeySpace } from './keys.js';
 import type { RedisLink } from './link.js';
@@ -32,7 +31,7 @@ type Script = (lines: Line[]) => Promise<number[] | undefined>;
 export class Locks {
   private readonly token = randomUUID();
   private readonly held = new Set<Line>();
-  private readonly acquiring: Batcher<Line[], number[]>;
+  private readonly acquireNow: Script;
   private readonly releaseNow: Script;
   private readonly renewals: NodeJS.Timeout;
 
@@ -47,8 +46,7 @@ export class Locks {
       };
       return (lines) => link.attempt(() => space.bySlot(lines, String, run));
     };
-    const acquire = script('acquireLocks', ACQUIRE);
-    this.acquiring = listBatcher({ limit: 1024, parallel: 2 }, async (lines) => (await acquire(lines)) ?? []);
+    this.acquireNow = script('acquireLocks', ACQUIRE);
     this.releaseNow = script('releaseLocks', RELEASE);
     const renew = script('renewLocks', RENEW);
     // At a third of the lease, one renewal can go missing without costing the lock.
@@ -58,7 +56,7 @@ export class Locks {
   /** For each line, how long another's lock lasts. With 0 or no answer, the caller may go on. */
   async acquire(lines: Line[]): Promise<(number | undefined)[]> {
     for (const line of lines) this.held.add(line);
-    const waits = await this.acquiring.add(lines);
+    const waits = (await this.acquireNow(lines)) ?? [];
     for (const [index, line] of lines.entries()) if (waits[index]) this.held.delete(line);
     return waits;
   }

@@ -22,7 +22,7 @@ export type Stored<Value> = unknown extends Value
 
 type StoredProperty<Value> = unknown extends Value ? unknown : Value extends undefined ? undefined : Stored<Value>;
 
-export const MAX_DEPTH = 64;
+const MAX_DEPTH = 64;
 const UTF8 = new TextDecoder('utf-8', { fatal: true });
 
 /** Reads a body or a message. A BOM is dropped; bytes that are not UTF-8 are refused, not replaced. */

@@ -9,7 +9,7 @@ import { select } from '../postgres/select.js';
 import type { TokenStore } from '../redis/tokens.js';
 import { SetupError } from '../request/errors.js';
 import type { Logger } from '../request/log.js';
-import { readHeads, skipTime } from './time.js';
+import { readUpcoming, skipTime } from './time.js';
 
 const POLL_MS = 5;
 const MAX_LOG_LINES = 10_000;
@@ -97,11 +97,12 @@ export class Stage {
     const deadline = performance.now() + timeoutMs;
     for (;;) {
       this.checkUsable();
-      const heads = await readHeads(this.postgres);
-      if (heads.length === 0 || stop?.aborted) return skippedMs;
-      const busy = heads.filter(({ running, readyInMs }) => running || readyInMs <= 0);
+      const upcoming = await readUpcoming(this.postgres);
+      if (upcoming.length === 0 || stop?.aborted) return skippedMs;
+      const busy = upcoming.filter(({ running, readyInMs }) => running || readyInMs <= 0);
       if (busy.length === 0) {
-        const nextMs = heads.reduce((least, { readyInMs }) => Math.min(least, readyInMs), Number.POSITIVE_INFINITY) + 1;
+        const nextMs =
+          upcoming.reduce((least, { readyInMs }) => Math.min(least, readyInMs), Number.POSITIVE_INFINITY) + 1;
         if (skipsLeft-- === 0 || skippedMs + nextMs > horizonMs) return skippedMs;
         await skipTime(this.postgres, nextMs);
         skippedMs += nextMs;

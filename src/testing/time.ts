@@ -3,7 +3,7 @@ import { asMs, select } from '../postgres/select.js';
 
 // The database's clock cannot be set, so time passes by making everything that Onceward has noted older.
 
-export interface Head {
+export interface Upcoming {
   command: string;
   running: boolean;
   readyInMs: number;
@@ -12,8 +12,8 @@ export interface Head {
 }
 
 /** The requests that nothing but time or a worker holds back. Parked ones, those behind them and guards are not. */
-export function readHeads(on: Queryable): Promise<Head[]> {
-  return select<Head>(
+export function readUpcoming(on: Queryable): Promise<Upcoming[]> {
+  return select<Upcoming>(
     on,
     `select command, status = 'running' as running, due_at <= clock_timestamp() as due,
        ${asMs('ready_at - clock_timestamp()')} as "readyInMs"

@@ -33,7 +33,11 @@ class JobWriter {
     const { redis, queue, prefix = 'bull' } = this.options;
     this.queue ??= new Queue(queue, { connection: redis.client, prefix }).on('error', () => undefined);
     try {
-      await within(DEADLINE_MS, 'Adding jobs', this.queue.addBulk(jobs));
+      const [only] = jobs;
+      // `addBulk` builds a pipeline, which costs more than the one job in it.
+      const adding =
+        only && jobs.length === 1 ? this.queue.add(only.name, only.data, only.opts) : this.queue.addBulk(jobs);
+      await within<unknown>(DEADLINE_MS, 'Adding jobs', adding);
     } catch (error) {
       // A queue whose start failed stays broken, even after Redis is back.
       await this.close();

@@ -12,11 +12,14 @@ import type { Delivery, Receive } from '../transport/transport.js';
 
 const ARRIVALS_AT_ONCE = 1024;
 const RUN_LENGTH = 256;
+// A message that waits is kept as bytes. Parsed, it takes ten times the memory.
+const UNPACKED_BYTES = 256 * 1024;
 const RETRY_MS = 500;
 
 /** Lets deliveries in as the worker has room, and holds on to them until they are durable. */
 export class Receiver {
   private readonly admitting = new Slots(ARRIVALS_AT_ONCE);
+  private readonly unpacking = new Slots(UNPACKED_BYTES);
   private room: Promise<void> | undefined;
 
   constructor(
@@ -27,9 +30,14 @@ export class Receiver {
     private readonly log: Logger,
   ) {}
 
-  readonly receive = async (deliveries: Delivery[]): Promise<void> => {
-    const arrivals = deliveries.flatMap((delivery) => unpack(this.app, delivery));
-    for (const run of chunks(arrivals, RUN_LENGTH)) await this.admit(run);
+  readonly receive = (deliveries: Delivery[]): Promise<void> => {
+    const bytes = deliveries.reduce((sum, { body }) => sum + body.length, 0);
+    const admitAll = async (): Promise<void> => {
+      const arrivals = deliveries.flatMap((delivery) => unpack(this.app, delivery));
+      for (const run of chunks(arrivals, RUN_LENGTH)) await this.admit(run);
+    };
+    // A large one leaves room for others, since it may be slow to admit.
+    return this.unpacking.hold(admitAll, Math.min(bytes, UNPACKED_BYTES / 4));
   };
 
   receiveFrom(source: Source): Receive {

@@ -1,3 +1,4 @@
+import { crc32 } from 'node:zlib';
 import { Redis } from 'ioredis';
 import { expect, test, until } from '../support/index.js';
 import { debit, openBank } from './bank.js';
@@ -74,4 +75,20 @@ test('a wait ends with its signal, or when the connection closes', async ({ worl
   const waiting = once.lookup('r', { waitMs: 60_000 });
   await once.close();
   expect(await waiting).toMatchObject({ status: 'queued' });
+});
+
+test('a caller in the process that ran its request gets the stored record, and no other', async ({ world }) => {
+  const { once } = await openBank(world, []);
+  await once.work();
+  // These two ids share the short mark by which waiters are woken.
+  const [refused, paid] = ['plumless', 'buckeroo'];
+  expect(crc32(`\n${refused}`)).toBe(crc32(`\n${paid}`));
+  const sent = [
+    once.submit(debit, { ...input, amount: 5000 }, { requestId: refused, waitMs: 60_000 }),
+    once.submit(debit, input, { requestId: paid, waitMs: 60_000 }),
+  ];
+  const receipts = [...(await Promise.all(sent)), await once.execute(debit, input, { requestId: 'alone' })];
+
+  expect(receipts.map(({ status }) => status)).toEqual(['rejected', 'succeeded', 'succeeded']);
+  for (const { replayed, ...record } of receipts) expect(record).toEqual(await once.lookup(record.requestId));
 });

@@ -16,7 +16,7 @@ export interface Visitor {
 /** Gives the visitor's name as an actor, or the refusal. */
 export type Door = (visitor: Visitor, wanted: Wanted) => string | Problem;
 
-export const LOCAL_ACTOR = 'local';
+const LOCAL_ACTOR = 'local';
 
 const NO_KEY: Problem = {
   code: 'UNAUTHENTICATED',

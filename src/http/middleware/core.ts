@@ -23,7 +23,7 @@ export interface Incoming {
 }
 
 /** Answer with `reply`, or run the route into `recording`. With neither, the request is not protected. */
-export interface Admission {
+export interface Clearance {
   reply?: Reply;
   recording?: Recording;
 }
@@ -34,7 +34,7 @@ const TRY_AGAIN = new Set([401, 425, 429]);
 const TIMEOUTS = new Set([408, 504]);
 // A browser shows the answer to the second click, and does not retry.
 const FORM_WAIT_MS = 10_000;
-const ADMITTED = Symbol.for('onceward.admitted');
+const CLEARED = Symbol.for('onceward.cleared');
 
 export function isSafe(method: string): boolean {
   return SAFE_METHODS.has(method);
@@ -57,10 +57,10 @@ export class Idempotency<Request extends object> {
     this.policy = toPolicy(options);
   }
 
-  async admit(request: Request, incoming: Incoming): Promise<Admission> {
+  async clear(request: Request, incoming: Incoming): Promise<Clearance> {
     if (isSafe(incoming.method)) return {};
     // The inner one would wait for the outer one, which would store the 409.
-    if (ADMITTED in request) throw new SetupError('This request passes through idempotency twice. Mount it once.');
+    if (CLEARED in request) throw new SetupError('This request passes through idempotency twice. Mount it once.');
     try {
       return await this.identify(request, incoming);
     } catch (thrown) {
@@ -70,7 +70,7 @@ export class Idempotency<Request extends object> {
     }
   }
 
-  private async identify(request: Request, incoming: Incoming): Promise<Admission> {
+  private async identify(request: Request, incoming: Incoming): Promise<Clearance> {
     const { field, required, body, maxBodyBytes, name, onCrash, timeoutMs, requireToken } = this.policy;
     const { method, url, keyHeader } = incoming;
     const inForm = keyHeader === undefined && field !== false && isForm(incoming.contentType);
@@ -95,7 +95,7 @@ export class Idempotency<Request extends object> {
     const [path = ''] = url.split('?', 1);
     const input = { method, path, query: digestPairs(url.slice(path.length + 1)), body: content.digest };
     const { waitMs = inForm ? FORM_WAIT_MS : 0 } = this.policy;
-    Object.defineProperty(request, ADMITTED, { value: true });
+    Object.defineProperty(request, CLEARED, { value: true });
     return this.enter({ requestId, scope, input, name, onCrash, timeoutMs, requireToken, waitMs }, incoming);
   }
 
@@ -109,13 +109,13 @@ export class Idempotency<Request extends object> {
   }
 
   /** Resolves as soon as the route may run. The guard stays open until the recording is over. */
-  private enter(options: GuardOptions, incoming: Incoming): Promise<Admission> {
-    return new Promise((admit, refuse) => {
+  private enter(options: GuardOptions, incoming: Incoming): Promise<Clearance> {
+    return new Promise((proceed, refuse) => {
       let recording: Recording | undefined;
       let answered = false;
       const guarded = this.once.guard(options, async ({ signal }) => {
         recording = new Recording(this.policy.maxAnswerBytes, signal, stored);
-        admit({ recording });
+        proceed({ recording });
         const answer = await recording.answer;
         answered = true;
         return this.keep(answer, recording.gone || incoming.timedOut?.() === true);
@@ -123,14 +123,14 @@ export class Idempotency<Request extends object> {
       const stored: Promise<Reply | undefined> = guarded.then(
         (value) => {
           const reply = answered ? undefined : replayed(fromStored(value));
-          if (!recording) admit({ reply });
+          if (!recording) proceed({ reply });
           return reply;
         },
         (thrown: unknown) => {
           // Even if Postgres could not take it, the route's own answer is the truest that the client can get.
           if (answered) return undefined;
           const reply = refusalOf(thrown);
-          if (reply && !recording && isRejection(thrown)) admit({ reply: replayed(reply) });
+          if (reply && !recording && isRejection(thrown)) proceed({ reply: replayed(reply) });
           else if (!recording) refuse(thrown);
           // The adapter may have kept the route's error from the app, which then sends nothing.
           return reply ?? problem(500, 'INTERNAL_ERROR', 'The request failed, and may have taken effect.');

@@ -15,7 +15,7 @@ const RECORDING = Symbol.for('onceward.recording');
 export function idempotency(once: Pick<Once, 'guard'>, options: IdempotencyOptions<Request>): RequestHandler {
   const core = new Idempotency(once, options);
   return (request, response, next) => {
-    const admission = core.admit(request, {
+    const clearance = core.clear(request, {
       method: request.method,
       url: request.originalUrl,
       keyHeader: request.get('idempotency-key'),
@@ -24,7 +24,7 @@ export function idempotency(once: Pick<Once, 'guard'>, options: IdempotencyOptio
       // The mark of connect-timeout, whose answer is a plain 503.
       timedOut: () => Reflect.get(request, 'timedout') === true,
     });
-    admission
+    clearance
       .then(({ reply, recording }) => {
         if (reply) {
           // What is left of a body that was too large.

@@ -26,7 +26,7 @@ export interface IdempotencyHooks {
   onSend: onSendHookHandler<unknown>;
 }
 
-interface Run {
+interface Progress {
   recording: Recording;
   stage: 'running' | 'storing' | 'sent';
 }
@@ -49,7 +49,7 @@ export function idempotency(
 
 function hooksFor(core: Idempotency<FastifyRequest>): IdempotencyHooks {
   const contents = new WeakMap<FastifyRequest, Content>();
-  const runs = new WeakMap<FastifyRequest, Run>();
+  const progresses = new WeakMap<FastifyRequest, Progress>();
   return {
     // Validation adds defaults and drops fields. A release that changes those must not turn a retry into a conflict.
     preValidation(request, _reply, done) {
@@ -63,14 +63,14 @@ function hooksFor(core: Idempotency<FastifyRequest>): IdempotencyHooks {
 
     preHandler(request, reply, done) {
       if (request.is404) return done();
-      const admission = core.admit(request, {
+      const clearance = core.clear(request, {
         method: request.method,
         url: request.originalUrl,
         keyHeader: request.headers['idempotency-key'] as string | undefined,
         contentType: request.headers['content-type'],
         content: async () => contents.get(request) ?? contentOf(request),
       });
-      admission
+      clearance
         .then(({ reply: given, recording }) => {
           if (reply.sent) return recording?.fail(new Error('It ended before its route ran.'));
           if (given) {
@@ -78,12 +78,12 @@ function hooksFor(core: Idempotency<FastifyRequest>): IdempotencyHooks {
             return void reply.send(given.body.length > 0 ? given.body : undefined);
           }
           if (recording) {
-            const run: Run = { recording, stage: 'running' };
-            runs.set(request, run);
+            const progress: Progress = { recording, stage: 'running' };
+            progresses.set(request, progress);
             if (reply.raw.destroyed) recording.hangUp();
             reply.raw.on('close', () => recording.hangUp());
             // A route that wrote to `reply.raw` passes no hook.
-            reply.raw.on('finish', () => run.stage === 'running' && recording.endUnseen(reply.statusCode));
+            reply.raw.on('finish', () => progress.stage === 'running' && recording.endUnseen(reply.statusCode));
           }
           done();
         })
@@ -91,27 +91,27 @@ function hooksFor(core: Idempotency<FastifyRequest>): IdempotencyHooks {
     },
 
     onError(request, _reply, thrown, done) {
-      const run = runs.get(request);
-      if (run?.stage !== 'running') return done();
-      if (isVerdict(thrown)) run.recording.fail(thrown);
+      const progress = progresses.get(request);
+      if (progress?.stage !== 'running') return done();
+      if (isVerdict(thrown)) progress.recording.fail(thrown);
       // The handler is still at work, so its 503 must not free the key.
-      else if (thrown?.code === 'FST_ERR_HANDLER_TIMEOUT') run.recording.breakOff(thrown);
+      else if (thrown?.code === 'FST_ERR_HANDLER_TIMEOUT') progress.recording.breakOff(thrown);
       done();
     },
 
     onSend(request, reply, payload, done) {
-      const run = runs.get(request);
-      if (!run || run.stage === 'sent') return done(null, payload);
+      const progress = progresses.get(request);
+      if (!progress || progress.stage === 'sent') return done(null, payload);
       // An async handler that calls `send` and returns nothing makes Fastify send again, as nothing has gone out yet.
-      if (run.stage === 'storing') return;
-      run.stage = 'storing';
-      store(reply, payload, run.recording)
+      if (progress.stage === 'storing') return;
+      progress.stage = 'storing';
+      store(reply, payload, progress.recording)
         .finally(() => {
-          run.stage = 'sent';
+          progress.stage = 'sent';
         })
         .then((stored) => done(null, stored))
         .catch((error: Error) => {
-          run.recording.breakOff(error);
+          progress.recording.breakOff(error);
           done(error);
         });
     },

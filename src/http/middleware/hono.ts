@@ -22,7 +22,7 @@ export function idempotency<AppEnv extends Env = any>(
   return async (context, next) => {
     const { req } = context;
     const { pathname, search } = new URL(req.url);
-    const { reply, recording } = await core.admit(context, {
+    const { reply, recording } = await core.clear(context, {
       method: req.method,
       url: pathname + search,
       keyHeader: req.header('idempotency-key'),

@@ -22,7 +22,7 @@ import { persist } from '../persist.js';
 import type { Settler } from '../settle.js';
 import type { UserCode } from '../user-code.js';
 import { failureOf, park, rejected, reschedule, succeed } from '../verdicts.js';
-import { type Entered, Entry } from './entry.js';
+import { Claimant, type Claimed } from './claimant.js';
 
 const TIMEOUT_MS = 3_600_000;
 const TRANSACTION_TIMEOUT_MS = 30_000;
@@ -70,27 +70,27 @@ export class Guards {
     if (cached) return replay(cached);
 
     const { waitMs = 0, requireToken } = options;
-    const entry = new Entry(this.shop, submission, ifLost(options), requireToken ? tokens : undefined);
+    const claimant = new Claimant(this.shop, submission, ifLost(options), requireToken ? tokens : undefined);
     const deadline = performance.now() + waitMs;
     const watch = waitMs > 0 ? waiters.watch(submission, options.signal) : undefined;
-    let entered: Entered;
+    let claimed: Claimed;
     try {
-      entered = await entry.enter();
-      while (entered.known?.status === 'running' && watch && !watch.cancelled && performance.now() < deadline) {
+      claimed = await claimant.tryClaim();
+      while (claimed.known?.status === 'running' && watch && !watch.cancelled && performance.now() < deadline) {
         await watch.sleep(Math.ceil(deadline - performance.now()));
-        if (!watch.cancelled) entered = await entry.enter();
+        if (!watch.cancelled) claimed = await claimant.tryClaim();
       }
     } finally {
       watch?.end();
     }
-    if (!entered.known) {
-      const { held } = entered;
+    if (!claimed.known) {
+      const { held } = claimed;
       return traced('guard', options.name ?? 'code', submission, (trace) =>
         this.run({ ...held, trace: trace ?? null }, options, work),
       );
     }
-    lookup.remember(entered.known, installation);
-    return replay(entered.known);
+    lookup.remember(claimed.known, installation);
+    return replay(claimed.known);
   }
 
   private async run(request: PendingRequest, options: AnyGuardOptions, work: GuardedWork): Promise<unknown> {

@@ -2,7 +2,7 @@ import { pause, unlessAborted, within } from '../../flow/deadline.js';
 import { SetupError } from '../../request/errors.js';
 import { describeError, type Logger } from '../../request/log.js';
 import type { Consumer, Receive } from '../transport.js';
-import type { Session } from './kafkajs.js';
+import type { KafkaSession } from './kafkajs.js';
 import { Partitions } from './partitions.js';
 import { ensureTopic, readLag, type WantedTopic } from './topics.js';
 
@@ -16,7 +16,7 @@ export interface Subscription extends WantedTopic {
 }
 
 export interface Surroundings {
-  openSession(): Promise<Session>;
+  openSession(): Promise<KafkaSession>;
   /** How long the group waits for a silent member. */
   sessionMs: number;
   partitions: number | undefined;
@@ -81,7 +81,7 @@ export class GroupMember implements Consumer {
     const { signal } = this.closing;
     const { topic } = this.subscription;
     while (!signal.aborted) {
-      let session: Session | undefined;
+      let session: KafkaSession | undefined;
       try {
         session = await this.around.openSession();
         await this.attend(session, answered);
@@ -99,7 +99,7 @@ export class GroupMember implements Consumer {
   }
 
   /** Consumes until something goes wrong, or this member is closed. */
-  private async attend(session: Session, onTopic: () => void): Promise<void> {
+  private async attend(session: KafkaSession, onTopic: () => void): Promise<void> {
     const { topic, groupId } = this.subscription;
     const { sessionMs, partitions } = this.around;
     const over = new AbortController();
@@ -148,7 +148,7 @@ export class GroupMember implements Consumer {
 }
 
 /** For a client that reports no heartbeats, an answer from the broker has to do. */
-async function probe(session: Session, alive: () => void, over: AbortSignal): Promise<void> {
+async function probe(session: KafkaSession, alive: () => void, over: AbortSignal): Promise<void> {
   const admin = session.admin();
   await admin.connect();
   while (!over.aborted) {

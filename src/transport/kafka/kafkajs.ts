@@ -9,7 +9,7 @@ import { decodeFetchResponse, FETCH_VERSION } from './fetch-response.js';
 
 // All that is particular to kafkajs 2.2.4, which is why its version is pinned.
 
-export const HEARTBEAT_MS = 1000;
+const HEARTBEAT_MS = 1000;
 const DISCONNECT_MS = 2000;
 const METADATA_MS = 15_000;
 const FETCH_API = 1;
@@ -24,7 +24,7 @@ export interface GroupWatcher {
 }
 
 /** The connections of one try. kafkajs does not recover from every fault, so nothing is used again after one. */
-export class Session {
+export class KafkaSession {
   private readonly client: KafkaClient;
   private readonly parts: Connectable[] = [];
   private readonly sockets = new Set<Socket>();

@@ -4,7 +4,7 @@ import type { Logger } from '../../request/log.js';
 import type { Consumer, Receive } from '../transport.js';
 import type { KafkaOptions, KafkaProducer, KafkaRecord } from './client.js';
 import { GroupMember, type Subscription } from './consumer.js';
-import type { Session } from './kafkajs.js';
+import type { KafkaSession } from './kafkajs.js';
 import { checkTopicName, ensureTopic, type WantedTopic } from './topics.js';
 
 const SEND_MS = 10_000;
@@ -15,15 +15,15 @@ const RECORD_OVERHEAD = 32;
 const MIN_SESSION_MS = 6000;
 const MAX_SESSION_MS = 45_000;
 
-interface Outlet {
-  session: Promise<Session>;
+interface Sender {
+  session: Promise<KafkaSession>;
   producer: Promise<KafkaProducer>;
 }
 
 /** All use of Kafka: the transport, sources and sinks. It loads and connects nothing until it is used. */
 export class KafkaLink {
   /** One for each topic, so that a topic that fails holds up no other. */
-  private readonly outlets = new Map<string, Outlet>();
+  private readonly senders = new Map<string, Sender>();
   private readonly members = new Set<Consumer>();
   private closed = false;
 
@@ -50,12 +50,12 @@ export class KafkaLink {
   /** Resolves once all replicas have the records, in order for each key. After a throw, any of them may be there. */
   async send(topic: string, records: KafkaRecord[], { createTopic = false } = {}): Promise<void> {
     checkTopicName(topic);
-    const outlet = this.outlets.get(topic) ?? this.openOutlet({ topic, createTopic });
+    const sender = this.senders.get(topic) ?? this.openSender({ topic, createTopic });
     try {
-      for (const messages of chunks(records, REQUEST_BYTES, weigh)) await sendFitting(outlet, topic, messages);
+      for (const messages of chunks(records, REQUEST_BYTES, weigh)) await sendFitting(sender, topic, messages);
     } catch (error) {
       // The broker's refusal of one record says nothing against the connection, which others may be using.
-      if (!isTooLarge(error)) void this.drop(topic, outlet);
+      if (!isTooLarge(error)) void this.drop(topic, sender);
       throw error;
     }
   }
@@ -70,17 +70,17 @@ export class KafkaLink {
 
   async close(): Promise<void> {
     this.closed = true;
-    const outlets = [...this.outlets].map(([topic, outlet]) => this.drop(topic, outlet));
-    await Promise.all([...outlets, ...[...this.members].map((member) => member.close())]);
+    const senders = [...this.senders].map(([topic, sender]) => this.drop(topic, sender));
+    await Promise.all([...senders, ...[...this.members].map((member) => member.close())]);
   }
 
-  private readonly openSession = async (): Promise<Session> => {
-    const { Session } = await import('./kafkajs.js');
+  private readonly openSession = async (): Promise<KafkaSession> => {
+    const { KafkaSession } = await import('./kafkajs.js');
     if (this.closed) throw new Error('The connection to Kafka is closed.');
-    return new Session(this.options);
+    return new KafkaSession(this.options);
   };
 
-  private openOutlet(wanted: WantedTopic): Outlet {
+  private openSender(wanted: WantedTopic): Sender {
     const session = this.openSession();
     const producer = session.then(async (opened) => {
       await ensureTopic(opened.admin(), wanted, this.options.partitions);
@@ -90,30 +90,30 @@ export class KafkaLink {
     });
     // Whoever sends next hears of it.
     producer.catch(() => undefined);
-    const outlet = { session, producer };
-    this.outlets.set(wanted.topic, outlet);
-    return outlet;
+    const sender = { session, producer };
+    this.senders.set(wanted.topic, sender);
+    return sender;
   }
 
-  private async drop(topic: string, outlet: Outlet): Promise<void> {
-    if (this.outlets.get(topic) !== outlet) return;
-    this.outlets.delete(topic);
-    const session = await outlet.session.catch(() => undefined);
+  private async drop(topic: string, sender: Sender): Promise<void> {
+    if (this.senders.get(topic) !== sender) return;
+    this.senders.delete(topic);
+    const session = await sender.session.catch(() => undefined);
     session?.cut();
     await session?.end();
     // A client of the user's own may have been connecting still.
-    void outlet.producer.catch(() => undefined).then(() => session?.end());
+    void sender.producer.catch(() => undefined).then(() => session?.end());
   }
 }
 
 /** A topic's size limit applies to a whole batch, and may be below the default. */
-async function sendFitting(outlet: Outlet, topic: string, messages: KafkaRecord[]): Promise<void> {
+async function sendFitting(sender: Sender, topic: string, messages: KafkaRecord[]): Promise<void> {
   try {
-    const sent = outlet.producer.then((producer) => producer.send({ topic, messages }));
+    const sent = sender.producer.then((producer) => producer.send({ topic, messages }));
     await within(SEND_MS, `Sending to the Kafka topic ${topic}`, sent);
   } catch (error) {
     if (!isTooLarge(error) || messages.length === 1) throw error;
-    for (const half of chunks(messages, Math.ceil(messages.length / 2))) await sendFitting(outlet, topic, half);
+    for (const half of chunks(messages, Math.ceil(messages.length / 2))) await sendFitting(sender, topic, half);
   }
 }
 

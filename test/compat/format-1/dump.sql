@@ -46,7 +46,7 @@ begin
 end
 $$;
 
-CREATE FUNCTION onceward.finish_request(_seq bigint, _fence uuid, _status text, _outcome text, _attempts integer) RETURNS void
+CREATE FUNCTION onceward.finish_request(_seq bigint, _fence uuid, _status text, _outcome text, _attempts integer) RETURNS double precision
     LANGUAGE plpgsql
     SET plan_cache_mode TO 'force_generic_plan'
     SET enable_seqscan TO 'off'
@@ -61,10 +61,11 @@ begin
     (seq, created_at, app, scope, request_id, command, entity, input, status, outcome, attempts)
   select _seq, *, _status, _outcome, _attempts from settled;
   if not found then perform onceward.expect_rows(0, 1); end if;
+  return floor(date_part('epoch', statement_timestamp()) * 1000);
 end
 $$;
 
-CREATE FUNCTION onceward.finish_requests(_seqs bigint[], _fences uuid[], _statuses text[], _outcomes text[], _attempts integer[]) RETURNS void
+CREATE FUNCTION onceward.finish_requests(_seqs bigint[], _fences uuid[], _statuses text[], _outcomes text[], _attempts integer[]) RETURNS double precision
     LANGUAGE plpgsql
     SET enable_nestloop TO 'off'
     SET plan_cache_mode TO 'force_generic_plan'
@@ -85,6 +86,7 @@ begin
     as change (seq, fence, status, outcome, attempts) using (seq, fence);
   get diagnostics _count = row_count;
   if _count <> cardinality(_seqs) then perform onceward.expect_rows(_count, cardinality(_seqs)); end if;
+  return floor(date_part('epoch', statement_timestamp()) * 1000);
 end
 $$;
 
@@ -429,7 +431,7 @@ ALTER TABLE onceward.events ALTER COLUMN number ADD GENERATED ALWAYS AS IDENTITY
 CREATE TABLE onceward.finished (
     seq bigint NOT NULL,
     created_at timestamp with time zone NOT NULL,
-    finished_at timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
+    finished_at timestamp with time zone DEFAULT statement_timestamp() NOT NULL,
     attempts integer NOT NULL,
     status text NOT NULL,
     app text NOT NULL COLLATE pg_catalog."C",
@@ -569,94 +571,94 @@ CREATE TABLE public.wallets (
 );
 
 COPY onceward.counters (app, at, name, count) FROM stdin;
-one	2026-12-26 09:08:30+00	accepted	1
-one	2026-12-26 09:08:30+00	rejected	1
-one	2026-12-26 09:08:30+00	backlog	0
+one	2026-12-26 10:26:40+00	accepted	1
+one	2026-12-26 10:26:40+00	rejected	1
+one	2026-12-26 10:26:40+00	backlog	0
 \.
 
 COPY onceward.events (number, seq, created_at, id, orphaned, scope, request_id, entity, type, data) FROM stdin;
-1	4	2026-12-26 09:08:37.388076+00	f885da5e-a785-4bac-8bde-dea78911b4eb	f	acme	succeeded	wallet:w1	debited	{"balance":900}
-2	7	2026-12-26 09:08:37.469687+00	3dd7ed07-9c7c-4c61-b01f-6bc520f1832d	f	acme	onceward:child:tKrIMfkWuSsMpZNippujADlconrW75KgcMcNnCC6qWs	wallet:w1	debited	{"balance":899}
+1	4	2026-12-26 10:26:44.642652+00	ddcfc0db-5506-416f-a3d2-f6114251066d	f	acme	succeeded	wallet:w1	debited	{"balance":900}
+2	7	2026-12-26 10:26:44.726638+00	c2987c9f-3c7e-4307-82a0-d686b5da7842	f	acme	onceward:child:tKrIMfkWuSsMpZNippujADlconrW75KgcMcNnCC6qWs	wallet:w1	debited	{"balance":899}
 \.
 
 COPY onceward.finished (seq, created_at, finished_at, attempts, status, app, scope, request_id, command, entity, input, outcome) FROM stdin;
-4	2026-12-26 09:08:37.357953+00	2026-12-26 09:08:37.386922+00	1	succeeded	one	acme	succeeded	debit	wallet:w1	{"amount":100}	{"balance":900}
-5	2026-12-26 09:08:37.425137+00	2026-12-26 09:08:37.439785+00	1	rejected	one	acme	rejected	debit	wallet:w1	{"amount":5000}	{"code":"INSUFFICIENT_FUNDS","message":"The balance is too low.","details":{"balance":900}}
-6	2026-12-26 09:08:37.443909+00	2026-12-26 09:08:37.450549+00	1	succeeded	one	acme	parent	note	\N	"é\\u0000😀"	{"input":"é\\u0000😀","child":"onceward:child:tKrIMfkWuSsMpZNippujADlconrW75KgcMcNnCC6qWs"}
-7	2026-12-26 09:08:37.445748+00	2026-12-26 09:08:37.468958+00	1	succeeded	one	acme	onceward:child:tKrIMfkWuSsMpZNippujADlconrW75KgcMcNnCC6qWs	debit	wallet:w1	{"amount":1}	{"balance":899}
-9	2026-12-26 09:08:37.510823+00	2026-12-26 09:08:37.516927+00	0	cancelled	one	acme	cancelled	debit	wallet:w1	{"amount":2}	null
-11	2026-12-26 09:08:37.529914+00	2026-12-26 09:08:37.534973+00	1	succeeded	one	acme	guarded	guard:code	\N	{"to":"a"}	"sent"
-13	2026-12-26 09:08:37.554743+00	2026-12-26 09:08:37.562416+00	1	succeeded	one	acme	http	guard:http	\N	{"body":"qlj7qEg2I77TfBsC7fzL3ZpTEjg3wgv6TLQEmZOihy4","method":"POST","path":"/orders","query":"cmPf_uZ1z0BiHZBUfA2OO3DcKWyViW0W8OOn034_Llw"}	{"httpStatus":201,"headers":{"content-type":"application/json","location":"/orders/7"},"body":"{\\"order\\":7}"}
+4	2026-12-26 10:26:44.618817+00	2026-12-26 10:26:44.640768+00	1	succeeded	one	acme	succeeded	debit	wallet:w1	{"amount":100}	{"balance":900}
+5	2026-12-26 10:26:44.649288+00	2026-12-26 10:26:44.687785+00	1	rejected	one	acme	rejected	debit	wallet:w1	{"amount":5000}	{"code":"INSUFFICIENT_FUNDS","message":"The balance is too low.","details":{"balance":900}}
+6	2026-12-26 10:26:44.699863+00	2026-12-26 10:26:44.707811+00	1	succeeded	one	acme	parent	note	\N	"é\\u0000😀"	{"input":"é\\u0000😀","child":"onceward:child:tKrIMfkWuSsMpZNippujADlconrW75KgcMcNnCC6qWs"}
+7	2026-12-26 10:26:44.702336+00	2026-12-26 10:26:44.72554+00	1	succeeded	one	acme	onceward:child:tKrIMfkWuSsMpZNippujADlconrW75KgcMcNnCC6qWs	debit	wallet:w1	{"amount":1}	{"balance":899}
+9	2026-12-26 10:26:44.783746+00	2026-12-26 10:26:44.794611+00	0	cancelled	one	acme	cancelled	debit	wallet:w1	{"amount":2}	null
+11	2026-12-26 10:26:44.807784+00	2026-12-26 10:26:44.812298+00	1	succeeded	one	acme	guarded	guard:code	\N	{"to":"a"}	"sent"
+13	2026-12-26 10:26:44.825655+00	2026-12-26 10:26:44.830889+00	1	succeeded	one	acme	http	guard:http	\N	{"body":"qlj7qEg2I77TfBsC7fzL3ZpTEjg3wgv6TLQEmZOihy4","method":"POST","path":"/orders","query":"cmPf_uZ1z0BiHZBUfA2OO3DcKWyViW0W8OOn034_Llw"}	{"httpStatus":201,"headers":{"content-type":"application/json","location":"/orders/7"},"body":"{\\"order\\":7}"}
 \.
 
 COPY onceward.history (seq, id, at, event, detail, actor, note) FROM stdin;
-2	1	2026-12-26 09:08:37.269558+00	parked	INVALID_INPUT: The input is not valid. Too big: expected string to have <=0 characters	\N	\N
-3	2	2026-12-26 09:08:37.323436+00	parked	Error: Broken.	\N	\N
-8	3	2026-12-26 09:08:37.505043+00	parked	Halt: The call "charge" may have happened, and cannot be checked, caused by Timed out.	\N	\N
-9	4	2026-12-26 09:08:37.518644+00	cancelled	\N	operator	Not wanted
-12	5	2026-12-26 09:08:37.546297+00	parked	InDoubt: It may have taken effect	\N	\N
+2	1	2026-12-26 10:26:44.519925+00	parked	INVALID_INPUT: The input is not valid. Too big: expected string to have <=0 characters	\N	\N
+3	2	2026-12-26 10:26:44.576479+00	parked	Error: Broken.	\N	\N
+8	3	2026-12-26 10:26:44.77872+00	parked	Halt: The call "charge" may have happened, and cannot be checked, caused by Timed out.	\N	\N
+9	4	2026-12-26 10:26:44.79652+00	cancelled	\N	operator	Not wanted
+12	5	2026-12-26 10:26:44.81886+00	parked	InDoubt: It may have taken effect	\N	\N
 \.
 
 COPY onceward.installation (id) FROM stdin;
-368aa132-93a5-48c0-ae36-2dc577fa5858
+b5de03ae-3e36-4441-9588-0434e1f85df9
 \.
 
 COPY onceward.keys (seq, created_at, expired_at, app, scope, request_id, command, fingerprint) FROM stdin;
-1	2026-12-26 09:08:36.139815+00	2026-12-26 09:08:37.167994+00	one	acme	expired	debit	1:xbRr9o16igtwAvv2DaS_q0taAq33OZZfOS4LFTrbKmU
-2	2026-12-26 09:08:37.203131+00	\N	one	acme	unhandled	note	1:svYa0lXj9RXBTJaqpprEOC-jOmVt8khILGxL4nxuX44
-3	2026-12-26 09:08:37.296023+00	\N	one	acme	exhausted	note	1:YZvWH0PVWMAxl4boAWMKgO7dheh-VLRM9G5o7Wp6FG8
-4	2026-12-26 09:08:37.357953+00	\N	one	acme	succeeded	debit	1:QxjdArCRjPKaXuXYlESn92fY-Gb1IIeYNR0WNUourGM
-5	2026-12-26 09:08:37.425137+00	\N	one	acme	rejected	debit	1:xbRr9o16igtwAvv2DaS_q0taAq33OZZfOS4LFTrbKmU
-6	2026-12-26 09:08:37.443909+00	\N	one	acme	parent	note	1:dFxrofGMn5oSaS5UD0DO4HvxU7KRrQ7jr-SgsX6xC9Q
-7	2026-12-26 09:08:37.445748+00	\N	one	acme	onceward:child:tKrIMfkWuSsMpZNippujADlconrW75KgcMcNnCC6qWs	debit	1:j2s2rEd48YMKHqGuLi-JVGXktuyjUNpmdLhb7NJ2c50
-8	2026-12-26 09:08:37.489159+00	\N	one	acme	in-doubt	pay	1:ZJqhgHasep3Yq2cHoyiZJc5G3hC6EVsei44vS9k-Wyw
-9	2026-12-26 09:08:37.510823+00	\N	one	acme	cancelled	debit	1:tfbMW8319cJJ05RH3zWGbyngotaGkGycUX7BzBSHQqA
-10	2026-12-26 09:08:37.524088+00	\N	one	acme	delayed	debit	1:z0-MzbNpubrZnNuSU_raiRHQAsekFB6eE7SxPbJ9-C0
-11	2026-12-26 09:08:37.529914+00	\N	one	acme	guarded	guard:code	1:X_SJe01wdWa6tQ9jLuvvsskibkPwUufvchBkuaOiABE
-12	2026-12-26 09:08:37.536731+00	\N	one	acme	guard-in-doubt	guard:code	1:7PHTTwJ0Qw4BpN1e2TfmwncrsNQ6IKeSvSykiIvL6-M
-13	2026-12-26 09:08:37.554743+00	\N	one	acme	http	guard:http	1:cOA65vElbJLIGN4Ir5N8Z8cm7Z127HMpkifm1CCZG1k
-14	2026-12-26 09:08:37.597332+00	\N	one	acme	running	pay	1:IAOl3dJ1Y4_fTyTEeCDv2GwSEn2-gzAVfoNvEL0yYgA
-15	2026-12-26 09:08:37.619214+00	\N	one	acme	queued-1	debit	1:KrT-_li8j7WDxNfqAXJ8IbYt_EZ89X5QHjHiApNvyas
-16	2026-12-26 09:08:37.622441+00	\N	one	acme	queued-2	debit	1:Bj_5iUnUKgNE4siyGxshXmvS3Jo2uw1I_kxaHUfGfzU
+1	2026-12-26 10:26:43.376031+00	2026-12-26 10:26:44.421213+00	one	acme	expired	debit	1:xbRr9o16igtwAvv2DaS_q0taAq33OZZfOS4LFTrbKmU
+2	2026-12-26 10:26:44.457849+00	\N	one	acme	unhandled	note	1:svYa0lXj9RXBTJaqpprEOC-jOmVt8khILGxL4nxuX44
+3	2026-12-26 10:26:44.544764+00	\N	one	acme	exhausted	note	1:YZvWH0PVWMAxl4boAWMKgO7dheh-VLRM9G5o7Wp6FG8
+4	2026-12-26 10:26:44.618817+00	\N	one	acme	succeeded	debit	1:QxjdArCRjPKaXuXYlESn92fY-Gb1IIeYNR0WNUourGM
+5	2026-12-26 10:26:44.649288+00	\N	one	acme	rejected	debit	1:xbRr9o16igtwAvv2DaS_q0taAq33OZZfOS4LFTrbKmU
+6	2026-12-26 10:26:44.699863+00	\N	one	acme	parent	note	1:dFxrofGMn5oSaS5UD0DO4HvxU7KRrQ7jr-SgsX6xC9Q
+7	2026-12-26 10:26:44.702336+00	\N	one	acme	onceward:child:tKrIMfkWuSsMpZNippujADlconrW75KgcMcNnCC6qWs	debit	1:j2s2rEd48YMKHqGuLi-JVGXktuyjUNpmdLhb7NJ2c50
+8	2026-12-26 10:26:44.743279+00	\N	one	acme	in-doubt	pay	1:ZJqhgHasep3Yq2cHoyiZJc5G3hC6EVsei44vS9k-Wyw
+9	2026-12-26 10:26:44.783746+00	\N	one	acme	cancelled	debit	1:tfbMW8319cJJ05RH3zWGbyngotaGkGycUX7BzBSHQqA
+10	2026-12-26 10:26:44.803387+00	\N	one	acme	delayed	debit	1:z0-MzbNpubrZnNuSU_raiRHQAsekFB6eE7SxPbJ9-C0
+11	2026-12-26 10:26:44.807784+00	\N	one	acme	guarded	guard:code	1:X_SJe01wdWa6tQ9jLuvvsskibkPwUufvchBkuaOiABE
+12	2026-12-26 10:26:44.813946+00	\N	one	acme	guard-in-doubt	guard:code	1:7PHTTwJ0Qw4BpN1e2TfmwncrsNQ6IKeSvSykiIvL6-M
+13	2026-12-26 10:26:44.825655+00	\N	one	acme	http	guard:http	1:cOA65vElbJLIGN4Ir5N8Z8cm7Z127HMpkifm1CCZG1k
+14	2026-12-26 10:26:44.869486+00	\N	one	acme	running	pay	1:IAOl3dJ1Y4_fTyTEeCDv2GwSEn2-gzAVfoNvEL0yYgA
+15	2026-12-26 10:26:44.892291+00	\N	one	acme	queued-1	debit	1:KrT-_li8j7WDxNfqAXJ8IbYt_EZ89X5QHjHiApNvyas
+16	2026-12-26 10:26:44.894817+00	\N	one	acme	queued-2	debit	1:Bj_5iUnUKgNE4siyGxshXmvS3Jo2uw1I_kxaHUfGfzU
 \.
 
 COPY onceward.migrations (version, name, oldest_code, applied_at) FROM stdin;
-1	0001_first_version	1	2026-12-26 09:08:36.08283+00
+1	0001_first_version	1	2026-12-26 10:26:43.324881+00
 \.
 
 COPY onceward.outbox (event, line, retry_at, attempts, app, sink, last_error) FROM stdin;
 2	-5529507514142816242	\N	0	one	webhook	\N
-1	-5529507514142816242	2026-12-26 09:08:37.73057+00	3	one	webhook	Error: The receiver answered 500.
+1	-5529507514142816242	2026-12-26 10:26:45.045025+00	3	one	webhook	Error: The receiver answered 500.
 \.
 
 COPY onceward.pending (seq, line, place, created_at, ready_at, due_at, fence, attempts, crashes, abandons, entity_known, delayed, begun, status, if_lost, reason, app, scope, request_id, command, entity, input, trace, last_error) FROM stdin;
-2	-4236668184516441868	\N	2026-12-26 09:08:37.203131+00	2026-12-26 09:08:37.269317+00	\N	d6ea16b7-78e9-4d83-851f-3bc9b8ca59b5	0	0	0	t	f	f	parked	\N	unhandled	one	acme	unhandled	note	\N	"too long now"	\N	INVALID_INPUT: The input is not valid. Too big: expected string to have <=0 characters
-3	4591631231913438217	\N	2026-12-26 09:08:37.296023+00	2026-12-26 09:08:37.32129+00	\N	6cb32374-ba83-4b1c-bbb6-aa5588a4ba60	1	0	0	t	f	f	parked	\N	exhausted	one	acme	exhausted	note	\N	"failed"	\N	Error: Broken.
-8	4554340232068066698	0	2026-12-26 09:08:37.489159+00	2026-12-26 09:08:37.504849+00	\N	1e7a8c65-6a56-4d1b-ad54-1e4d33304ece	1	0	0	t	f	t	parked	\N	in_doubt	one	acme	in-doubt	pay	card:false	{"amount":30,"keyed":false}	\N	Halt: The call "charge" may have happened, and cannot be checked, caused by Timed out.
-10	-5529507514142816242	\N	2026-12-26 09:08:37.524088+00	2200-01-01 00:00:00+00	2200-01-01 00:00:00+00	19e0fbc2-f28f-402d-9bc5-51addb214836	0	0	0	t	t	f	queued	\N	\N	one	acme	delayed	debit	wallet:w1	{"amount":3}	\N	\N
-12	7727831142241641251	12	2026-12-26 09:08:37.536731+00	2026-12-26 09:08:37.54453+00	\N	0bcfb309-b7b5-4d2c-8faa-58b9fc3850b2	1	0	0	t	f	f	parked	parked	in_doubt	one	acme	guard-in-doubt	guard:code	\N	null	\N	InDoubt: It may have taken effect
-14	2132545313636585925	0	2026-12-26 09:08:37.597332+00	2026-12-26 09:08:52.603363+00	2026-12-26 09:08:52.603363+00	a221a448-80ec-46a3-a554-83369f507ff9	0	0	0	t	f	t	running	\N	\N	one	acme	running	pay	card:true	{"amount":40,"keyed":true}	\N	\N
-15	-5529507514142816242	15	2026-12-26 09:08:37.619214+00	2026-12-26 09:08:37.619214+00	2026-12-26 09:08:52.619495+00	ffb5272c-b95c-4900-841f-7201f539378e	0	0	0	t	f	f	queued	\N	\N	one	acme	queued-1	debit	wallet:w1	{"amount":10}	\N	\N
-16	-5529507514142816242	16	2026-12-26 09:08:37.622441+00	2026-12-26 09:08:37.622441+00	2026-12-26 09:08:52.622646+00	86e8c5c6-bbd7-41bc-97bd-0c3670d85195	0	0	0	t	f	f	queued	\N	\N	one	acme	queued-2	debit	wallet:w1	{"amount":20}	\N	\N
+2	-4236668184516441868	\N	2026-12-26 10:26:44.457849+00	2026-12-26 10:26:44.519704+00	\N	804b1449-6d02-4474-a348-ffad5cbf98e7	0	0	0	t	f	f	parked	\N	unhandled	one	acme	unhandled	note	\N	"too long now"	\N	INVALID_INPUT: The input is not valid. Too big: expected string to have <=0 characters
+3	4591631231913438217	\N	2026-12-26 10:26:44.544764+00	2026-12-26 10:26:44.573721+00	\N	939f9db2-fd22-4cad-8f1b-c34db1bb9bfe	1	0	0	t	f	f	parked	\N	exhausted	one	acme	exhausted	note	\N	"failed"	\N	Error: Broken.
+8	4554340232068066698	0	2026-12-26 10:26:44.743279+00	2026-12-26 10:26:44.7784+00	\N	6ccace96-e82d-4ff4-9e61-4b0a8302f4c9	1	0	0	t	f	t	parked	\N	in_doubt	one	acme	in-doubt	pay	card:false	{"amount":30,"keyed":false}	\N	Halt: The call "charge" may have happened, and cannot be checked, caused by Timed out.
+10	-5529507514142816242	\N	2026-12-26 10:26:44.803387+00	2200-01-01 00:00:00+00	2200-01-01 00:00:00+00	28c6b7a3-94c3-40ec-a146-817a5aed9509	0	0	0	t	t	f	queued	\N	\N	one	acme	delayed	debit	wallet:w1	{"amount":3}	\N	\N
+12	7727831142241641251	12	2026-12-26 10:26:44.813946+00	2026-12-26 10:26:44.8186+00	\N	59dbd00f-e35e-4a45-9bb5-4ad11c5ddd37	1	0	0	t	f	f	parked	parked	in_doubt	one	acme	guard-in-doubt	guard:code	\N	null	\N	InDoubt: It may have taken effect
+14	2132545313636585925	0	2026-12-26 10:26:44.869486+00	2026-12-26 10:26:59.8764+00	2026-12-26 10:26:59.8764+00	58a07243-295e-4de4-abbf-d2c6dbb02369	0	0	0	t	f	t	running	\N	\N	one	acme	running	pay	card:true	{"amount":40,"keyed":true}	\N	\N
+15	-5529507514142816242	15	2026-12-26 10:26:44.892291+00	2026-12-26 10:26:44.892291+00	2026-12-26 10:26:59.892512+00	fb303d6e-e944-4651-95c8-6e20453eea42	0	0	0	t	f	f	queued	\N	\N	one	acme	queued-1	debit	wallet:w1	{"amount":10}	\N	\N
+16	-5529507514142816242	16	2026-12-26 10:26:44.894817+00	2026-12-26 10:26:44.894817+00	2026-12-26 10:26:59.894966+00	b79c1190-d13d-4eba-99bf-7a31b668204f	0	0	0	t	f	f	queued	\N	\N	one	acme	queued-2	debit	wallet:w1	{"amount":20}	\N	\N
 \.
 
 COPY onceward.quarantine (id, created_at, app, digest, origin, source, scope, request_id, code, reason, body, size, state, closed_at, actor, note) FROM stdin;
-1	2026-12-26 09:08:37.575752+00	one	RX2hcGnfeGCYx8F7ggct8F2DEpoyVuxmSIh0e8ePkx0	bullmq:onceward-one:5	\N	acme	quarantined	INVALID_INPUT	The input is not valid. amount: Invalid input: expected number, received string	\\x7b22726571756573745f6964223a2271756172616e74696e6564222c2273636f7065223a2261636d65222c22636f6d6d616e64223a226465626974222c22696e707574223a7b22616d6f756e74223a2278227d7d	84	waiting	\N	\N	\N
+1	2026-12-26 10:26:44.849346+00	one	RX2hcGnfeGCYx8F7ggct8F2DEpoyVuxmSIh0e8ePkx0	bullmq:onceward-one:5	\N	acme	quarantined	INVALID_INPUT	The input is not valid. amount: Invalid input: expected number, received string	\\x7b22726571756573745f6964223a2271756172616e74696e6564222c2273636f7065223a2261636d65222c22636f6d6d616e64223a226465626974222c22696e707574223a7b22616d6f756e74223a2278227d7d	84	waiting	\N	\N	\N
 \.
 
 COPY onceward.sink_leases (app, sink, owner, ends_at) FROM stdin;
-one	webhook	607ba121-e7a5-46c9-8f1f-7e676972c370	2026-12-26 09:08:37.59315+00
+one	webhook	489f1b5a-4a79-4311-b876-0c90e94d419e	2026-12-26 10:26:44.865265+00
 \.
 
 COPY onceward.steps (seq, written_at, first_sent_at, last_sent_at, "position", sends, kind, state, name, request, outcome) FROM stdin;
-8	2026-12-26 09:08:37.500042+00	\N	\N	0	0	transaction	done	reserve	\N	"reserved"
-8	2026-12-26 09:08:37.501955+00	2026-12-26 09:08:37.501954+00	2026-12-26 09:08:37.501954+00	1	1	call	in_doubt	charge	{"requestId":"in-doubt","amount":30}	\N
-14	2026-12-26 09:08:37.602533+00	\N	\N	0	0	transaction	done	reserve	\N	"reserved"
-14	2026-12-26 09:08:37.603499+00	2026-12-26 09:08:37.603498+00	2026-12-26 09:08:37.603498+00	1	1	call	in_doubt	charge	{"requestId":"running","amount":40}	\N
+8	2026-12-26 10:26:44.770798+00	\N	\N	0	0	transaction	done	reserve	\N	"reserved"
+8	2026-12-26 10:26:44.774013+00	2026-12-26 10:26:44.774013+00	2026-12-26 10:26:44.774013+00	1	1	call	in_doubt	charge	{"requestId":"in-doubt","amount":30}	\N
+14	2026-12-26 10:26:44.875298+00	\N	\N	0	0	transaction	done	reserve	\N	"reserved"
+14	2026-12-26 10:26:44.87661+00	2026-12-26 10:26:44.87661+00	2026-12-26 10:26:44.87661+00	1	1	call	in_doubt	charge	{"requestId":"running","amount":40}	\N
 \.
 
 COPY onceward.workers (id, app, name, commands, started_at, seen_at, stopped) FROM stdin;
-dc7375b2-9a9d-49fa-8df2-52b9341335dc	one	worker	{debit,note,pay}	2026-12-26 09:08:37.35248+00	2026-12-26 09:08:37.593297+00	t
+48bdbecb-9ea9-4a65-bce6-450add893b60	one	worker	{debit,note,pay}	2026-12-26 10:26:44.605727+00	2026-12-26 10:26:44.864567+00	t
 \.
 
 COPY public.effects (request_id, step) FROM stdin;

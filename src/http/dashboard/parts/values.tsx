@@ -55,7 +55,7 @@ export function Json({ value }: { value: unknown }): VNode {
 }
 
 /** Browsers offer the clipboard only on HTTPS and on loopback. */
-export function Copy({ what, text }: { what: string; text: string }): VNode | null {
+function Copy({ what, text }: { what: string; text: string }): VNode | null {
   const [copied, setCopied] = useState(false);
   if (!navigator.clipboard) return null;
   const copy = (): Promise<void> =>

@@ -4,7 +4,7 @@ import { recordOrFind } from '../../intake/record.js';
 import type { Recorder } from '../../intake/recorder.js';
 import type { Submission } from '../../intake/submission.js';
 import type { Tokens } from '../../intake/tokens.js';
-import { changeStatements } from '../../postgres/changes.js';
+import { writeChanges } from '../../postgres/changes.js';
 import { isContention } from '../../postgres/faults.js';
 import { lockRequests, type PendingRequest } from '../../postgres/lines.js';
 import type { Postgres } from '../../postgres/postgres.js';
@@ -16,10 +16,10 @@ import { reschedule } from '../verdicts.js';
 const LOCK_TIMEOUT_MS = 100;
 const OUTAGE_MS = 1000;
 
-export type Entered = { held: PendingRequest; known?: undefined } | { known: KnownRequest };
+export type Claimed = { held: PendingRequest; known?: undefined } | { known: KnownRequest };
 
 /** One caller's attempts to become the only one who runs under an id. */
-export class Entry {
+export class Claimant {
   private readonly claim: GuardClaim;
 
   constructor(
@@ -32,20 +32,20 @@ export class Entry {
   }
 
   /** The request under our claim, or else as it stands. */
-  enter(): Promise<Entered> {
+  tryClaim(): Promise<Claimed> {
     // A claim whose reply was lost would park an id that never ran. The next try knows it by its fence.
     let unsure = false;
     return persist(OUTAGE_MS, undefined, async () => {
       const mayBeOurs = unsure;
       unsure = true;
-      const entered = await this.record();
-      const { known } = entered;
-      if (known?.status !== 'queued' && !(mayBeOurs && known?.status === 'running')) return entered;
+      const claimed = await this.record();
+      const { known } = claimed;
+      if (known?.status !== 'queued' && !(mayBeOurs && known?.status === 'running')) return claimed;
       return (await this.takeOver(known)) ?? { known: { ...known, status: 'running' } };
     });
   }
 
-  private async record(): Promise<Entered> {
+  private async record(): Promise<Claimed> {
     const { shop, submission, claim } = this;
     const line = lineOf(shop.app.name, submission, null);
     const { leaseMs } = shop.postgres;
@@ -55,29 +55,10 @@ export class Entry {
     });
     if (recorded.known) return recorded;
     await this.tokens?.spend(submission);
-    const { seq } = recorded;
-    const counts = {
-      attempts: 0,
-      crashes: 0,
-      abandons: 0,
-      ageMs: 0,
-      readAt: performance.now(),
-      readyInMs: leaseMs,
-      dueInMs: null,
-    };
-    const state = {
-      status: 'running',
-      reason: null,
-      entity: null,
-      entityKnown: true,
-      begun: false,
-      trace: null,
-      fence: claim.fence,
-    } as const;
-    return { held: { ...submission, ...counts, ...state, seq, line, place: seq } };
+    return { held: justClaimed(submission, { seq: recorded.seq, line, fence: claim.fence, readyInMs: leaseMs }) };
   }
 
-  private async takeOver({ seq }: KnownRequest): Promise<Entered | undefined> {
+  private async takeOver({ seq }: KnownRequest): Promise<Claimed | undefined> {
     const { postgres } = this.shop;
     const { fence } = this.claim;
     try {
@@ -85,7 +66,7 @@ export class Entry {
         const [request] = await lockRequests(session, [seq]);
         if (!request || (request.status !== 'queued' && request.fence !== fence)) return undefined;
         const change = reschedule(request, { status: 'running', readyInMs: postgres.leaseMs, ...this.claim });
-        for (const statement of changeStatements([change])) session.send(statement);
+        void session.track(writeChanges(session, [change]));
         return { held: { ...request, status: 'running', fence } };
       });
     } catch (error) {
@@ -94,4 +75,31 @@ export class Entry {
       throw error;
     }
   }
+}
+
+/** The row that recording a guard has just written, which saves reading it back. */
+function justClaimed(
+  { scope, requestId, command, input }: Submission,
+  written: Pick<PendingRequest, 'seq' | 'line' | 'fence' | 'readyInMs'>,
+): PendingRequest {
+  return {
+    ...written,
+    scope,
+    requestId,
+    command,
+    input,
+    place: written.seq,
+    status: 'running',
+    reason: null,
+    entity: null,
+    entityKnown: true,
+    begun: false,
+    trace: null,
+    attempts: 0,
+    crashes: 0,
+    abandons: 0,
+    dueInMs: null,
+    ageMs: 0,
+    readAt: performance.now(),
+  };
 }
