@@ -19,5 +19,6 @@ COPY --from=build /app/dist dist
 COPY --from=build /app/workers workers
 USER node
 # No shell or npm in between, so SIGTERM reaches the worker and it drains.
-ENTRYPOINT ["node", "dist/esm/cli/main.js"]
+# Left alone, Node 24 takes some 100 MB more for young objects, and is no faster for it.
+ENTRYPOINT ["node", "--max-semi-space-size=16", "dist/esm/cli/main.js"]
 CMD ["work", "workers/orders/app.ts"]

@@ -21,8 +21,10 @@ export interface Helper<Name extends keyof Helpers> {
 }
 
 /** Starts a file of helpers/ as a second process. If that fails, so does the trial. */
-export function startHelper<Name extends keyof Helpers>(file: Name): Helper<Name> {
-  const child = fork(join(ROOT, 'bench/dist/helper-process.js'), [file]);
+export function startHelper<Name extends keyof Helpers>(file: Name, nodeFlags: string[] = []): Helper<Name> {
+  const child = fork(join(ROOT, 'bench/dist/helper-process.js'), [file], {
+    execArgv: [...process.execArgv, ...nodeFlags],
+  });
   const exit = once(child, 'exit').then(([code, signal]) => {
     if (code !== 0) throw new Error(`The ${file} process ended with ${signal ?? code}.`);
   });

@@ -35,11 +35,11 @@ interface Apart {
 }
 
 /** A warm worker in a process of its own, with the submitters in this one. */
-function apart(measure: (apart: Apart, stage: Stage) => Promise<Figures>): Trial['run'] {
+function apart(measure: (apart: Apart, stage: Stage) => Promise<Figures>, nodeFlags?: string[]): Trial['run'] {
   return async (stage) => {
     const books = await Books.open(stage);
     const once = await connectTo(stage);
-    const [worker, submit] = [startHelper('onceward'), submitTo(once)];
+    const [worker, submit] = [startHelper('onceward', nodeFlags), submitTo(once)];
     await worker.call('connect', stage);
     await worker.call('work');
     await books.warmUp(submit);
@@ -50,7 +50,7 @@ function apart(measure: (apart: Apart, stage: Stage) => Promise<Figures>): Trial
   };
 }
 
-const draining = (backlog: number): Trial['run'] =>
+const draining = (backlog: number, nodeFlags?: string[]): Trial['run'] =>
   apart(async ({ books, worker, submit }) => {
     await worker.call('stopWorking');
     const size = books.scaled(backlog);
@@ -59,7 +59,7 @@ const draining = (backlog: number): Trial['run'] =>
     await worker.call('work');
     await books.complete(size, startedAt);
     return { [RATE]: size / secondsSince(startedAt), [PEAK]: (await worker.call('usage')).peakMegabytes };
-  });
+  }, nodeFlags);
 
 const endurance = apart(async ({ books, worker, submit }) => {
   const megabytes: number[] = [];
@@ -115,10 +115,15 @@ export const large: Suite = {
 
 export const memory: Suite = {
   name: 'memory',
-  contestants: { '500k-backlog': longBacklog, '1m-commands': { run: endurance, long: true } },
+  contestants: {
+    '500k-backlog': longBacklog,
+    '500k-backlog-capped': { run: draining(500_000, ['--max-semi-space-size=16']), long: true },
+    '1m-commands': { run: endurance, long: true },
+  },
   figures: [PEAK, GROWTH],
   targets: [
     { of: ['500k-backlog', PEAK], atMost: 300 },
+    { of: ['500k-backlog-capped', PEAK], atMost: 300 },
     { of: ['1m-commands', PEAK], atMost: 300 },
     { of: ['1m-commands', GROWTH], atMost: 1.1 },
   ],
