@@ -83,9 +83,11 @@ export class MachineRows {
 
   insert(table: PgTable, rows: Row[]): void {
     const layout = this.access.layoutOf(table);
+    // As in drizzle, so that a row that was read can be inserted again.
+    const writable = [...layout.fields.values()].filter(({ column }) => !column.generated);
     const records = rows.map((row) => {
       const record: Row = {};
-      for (const { key, column } of layout.fields.values()) {
+      for (const { key, column } of writable) {
         const made = column.defaultFn ?? (column.default === undefined ? column.onUpdateFn : undefined);
         const value = row[key] === undefined ? made?.() : row[key];
         if (value !== undefined) record[key] = value;

@@ -9,6 +9,7 @@ import { select } from '../postgres/select.js';
 import type { TokenStore } from '../redis/tokens.js';
 import { SetupError } from '../request/errors.js';
 import type { Logger } from '../request/log.js';
+import type { ParkReason } from '../request/record.js';
 import { readUpcoming, skipTime } from './time.js';
 
 const POLL_MS = 5;
@@ -67,6 +68,7 @@ export class Stage {
     const { tokens, logs } = this;
     const at = (level: LogLine['level']) => (fields: object, msg: string) => {
       if (logs.push({ level, msg, ...fields }) > MAX_LOG_LINES) logs.shift();
+      if (level === 'error') this.explainParking(fields);
     };
     const log: Logger = { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
     // Tokens outlive a process, as they do in Redis.
@@ -113,6 +115,11 @@ export class Stage {
       if (busy.length === 0 || busy.some(({ due }) => due)) worker.pipeline.settler.onDue?.(0);
       await pause(POLL_MS);
     }
+  }
+
+  /** Or a missing table would show only as a result that is null. Doubt is left out, since crash tests cause it. */
+  private explainParking({ command, reason, error }: { command?: string; reason?: ParkReason; error?: string }): void {
+    if (reason && reason !== 'in_doubt') process.emitWarning(`A request of ${command} parked: ${error}`, 'Onceward');
   }
 
   async close(): Promise<void> {

@@ -20,6 +20,7 @@ const notes = shop.table('notes', {
   id: serial(),
   noteText: text().notNull().default('plain'),
   madeBy: text().$defaultFn(() => 'fn'),
+  size: integer().generatedAlwaysAs(sql`length(note_text)`),
 });
 const doc = defineMachine({
   name: 'doc',
@@ -41,7 +42,7 @@ const edit = defineTransition({
   decide({ row, input, update, insert }) {
     row.meta.edits.push(input.text);
     update({ meta: row.meta, big: (row.big ?? 2n ** 60n) + 1n, tags: ['a,"b', input.text], dueAt: new Date(5) });
-    insert(notes, [{ noteText: input.text }, {}]);
+    insert(notes, [{ noteText: input.text, size: -1 }, {}]);
     if (input.text === 'throw') throw new Error('broken');
     return row.meta.edits;
   },
@@ -65,7 +66,8 @@ async function open(world: World) {
   await world.sql(`create schema shop;
     create table shop.docs (id uuid, tenant_id text, doc_state text, row_version int, big bigint, meta jsonb,
       tags text[], due_at timestamptz, touched_by text, primary key (tenant_id, id));
-    create table shop.notes (id serial, note_text text not null default 'plain', made_by text);
+    create table shop.notes (id serial, note_text text not null default 'plain', made_by text,
+      size int generated always as (length(note_text)) stored);
     insert into shop.docs select '${ID}', tenant, 'draft', 0, null, '{"edits": []}' from unnest('{a,b}'::text[]) tenant`);
   return once;
 }

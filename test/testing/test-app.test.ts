@@ -1,4 +1,5 @@
 import { spawnSync } from 'node:child_process';
+import { once as nextEvent } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { bullmqSource, defer, defineApp, defineCommand, kafkaSink } from 'onceward';
 import { type Kit, startKit } from 'onceward/testing';
@@ -30,11 +31,13 @@ test('each app starts on an empty database, and the one before is closed', async
   await expect(first.sql('select')).rejects.toThrow('closed');
 });
 
-test('hours of backoff are skipped, and the errors are in the log', async () => {
+test('hours of backoff are skipped, the errors are in the log, and the last is a warning', async () => {
+  const warned = nextEvent(process, 'warning');
   const retry = { attempts: 4, baseMs: HOUR, maxMs: HOUR };
   const { job, run, logs } = await openWith(() => Promise.reject(new Error('Broken')), { retry });
   expect(await run(job, null)).toMatchObject({ status: 'parked', reason: 'exhausted', attempts: 4 });
   expect(logs.filter(({ error }) => error === 'Error: Broken')).toHaveLength(4);
+  expect(await warned).toMatchObject([{ name: 'Onceward', message: 'A request of job parked: Error: Broken' }]);
 });
 
 test('time passes as far as asked, for delays and deadlines alike', async () => {
