@@ -65,10 +65,9 @@ export class UserAccess {
       }
       return session.query(config);
     };
-    // Not an heir of the connection: V8 slows down an object that has become a prototype.
-    const client = new Proxy(session.link.client, {
-      get: (connection, key) =>
-        key === 'query' ? query : key === 'release' ? undefined : Reflect.get(connection, key),
+    const client = Object.create(session.link.client, {
+      query: { value: query },
+      release: { value: undefined },
     }) as ClientBase;
     const tx: Transaction = new NodePgTransaction(this.dialect, this.drizzleSession({ query }), this.schema);
     try {

@@ -124,3 +124,19 @@ test('on PGlite, the folder has one owner, and the one session refuses to deadlo
     result: [{ reason: { name: 'SetupError' } }, { reason: { cause: { name: 'SetupError' } } }],
   });
 });
+
+test('what a handler sets on its client does not reach the pooled connection', async ({ world }) => {
+  const mark = defineCommand({
+    name: 'mark',
+    input: z.null(),
+    handle({ client }) {
+      const seen = 'marked' in client;
+      Object.assign(client, { marked: true });
+      return seen;
+    },
+  });
+  const { once } = await openBank(world, [mark], { poolSize: 3 });
+  // More runs than connections, so one is used twice.
+  for (const requestId of 'abcd')
+    expect(await once.execute(mark, null, { requestId })).toMatchObject({ result: false });
+});
