@@ -1,5 +1,5 @@
 import { within } from '../../flow/deadline.js';
-import { chunks } from '../../flow/lists.js';
+import { chunks, halves } from '../../flow/lists.js';
 import type { Logger } from '../../request/log.js';
 import type { Consumer, Receive } from '../transport.js';
 import type { KafkaOptions, KafkaProducer, KafkaRecord } from './client.js';
@@ -113,7 +113,7 @@ async function sendFitting(sender: Sender, topic: string, messages: KafkaRecord[
     await within(SEND_MS, `Sending to the Kafka topic ${topic}`, sent);
   } catch (error) {
     if (!isTooLarge(error) || messages.length === 1) throw error;
-    for (const half of chunks(messages, Math.ceil(messages.length / 2))) await sendFitting(sender, topic, half);
+    for (const half of halves(messages)) await sendFitting(sender, topic, half);
   }
 }
 
