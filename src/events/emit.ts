@@ -37,6 +37,12 @@ export class Emitter {
     this.events.length = Math.min(count, this.events.length);
   }
 
+  /** Gives a function that puts the latest event back if `truncate` has dropped it. */
+  keepLatest(): () => void {
+    const event = this.events.at(-1) as NewEvent;
+    return () => void (this.events.includes(event) || this.events.push(event));
+  }
+
   /** Gives what was emitted, and refuses any further event. */
   close(): NewEvent[] {
     this.closed = true;

@@ -1,6 +1,8 @@
 import type { UserDatabase, UserHandle } from '../adapters/drizzle/user-database.js';
+import { joinable } from '../adapters/joining/join-target.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
 import type { Postgres } from '../adapters/postgres/postgres.js';
+import type { UserSession } from '../adapters/postgres/user-session.js';
 import type { Resolution, ResolveOptions } from '../define/admin.js';
 import type { App } from '../define/app.js';
 import type { TransactionContext } from '../define/command.js';
@@ -88,7 +90,7 @@ export class TransactionContexts {
           });
         });
       const now = presentAfter(this.clock, request);
-      const context = { tx, client, now, submit, resolve, sendSignal, emit: this.emitIn(emitter) };
+      const context = { tx, client, now, submit, resolve, sendSignal, emit: this.emitIn(emitter, user) };
       this.clock.watch?.(context);
       const value = await work(context);
       actions.close();
@@ -99,7 +101,7 @@ export class TransactionContexts {
     try {
       const options = { onSavepoint: savepoints.apply };
       const value = await this.userDatabase.withHandle(session, options, (handle) =>
-        unlessAborted(signal, () => runCode(handle)),
+        unlessAborted(signal, () => joinable(handle.session, this.postgres, () => runCode(handle))),
       );
       return { value, events: emitter.close(), children, signalled };
     } catch (error) {
@@ -109,10 +111,11 @@ export class TransactionContexts {
     }
   }
 
-  private emitIn(emitter: Emitter): Emit {
+  private emitIn(emitter: Emitter, user: UserSession): Emit {
     return (type, data) => {
       try {
         emitter.emit(type, data);
+        user.noteEvent(emitter.keepLatest());
       } catch (error) {
         reportIfUnhandled(error, () => this.userDatabase.reportUnhandled(error));
         throw error;

@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { ambient, withAmbient } from './ambient.js';
 
 /** A run of the user's code, or a connection that it holds, as seen by the calls that are made from inside it. */
 export interface Frame {
@@ -12,12 +13,11 @@ export interface Frame {
   refusal?: Error;
 }
 
-const frames = new AsyncLocalStorage<Frame>();
 const inEmptyContext = AsyncLocalStorage.snapshot();
 
 /** The innermost frame that the caller is in. Code that has outlived its handler is in none. */
 export function currentFrame(): Frame | undefined {
-  return openFrames(frames.getStore())[0];
+  return openFrames(ambient().frame as Frame | undefined)[0];
 }
 
 /** The frame and those around it, from the inside out. */
@@ -30,7 +30,7 @@ export function openFrames(innermost: Frame | undefined): Frame[] {
 export async function inFrame<Value>(about: Omit<Frame, 'ended'>, work: () => Promise<Value>): Promise<Value> {
   const frame = { ...about, ended: false };
   try {
-    return await frames.run(frame, work);
+    return await withAmbient({ frame }, work);
   } finally {
     frame.ended = true;
   }

@@ -28,6 +28,7 @@ export function describeError(thrown: unknown): string {
       const label = typeof code === 'string' ? code : (name ?? 'Error');
       // drizzle's message lists every parameter, and Postgres quotes the value that it could not read.
       if ('query' in error && 'params' in error) parts.push('A query failed');
+      else if (name?.startsWith('PrismaClient')) parts.push(`${label}: ${prismaCause(message)}`);
       else if (SQL_DATA_EXCEPTION.test(label)) parts.push(`${label}: ${message.replace(/".*"/s, '"…"')}`);
       else parts.push(message ? `${label}: ${message}` : label);
       error = cause;
@@ -36,6 +37,14 @@ export function describeError(thrown: unknown): string {
     parts.push('A value that cannot be described');
   }
   return storableText(parts.join(', caused by ') || String(thrown));
+}
+
+/** Prisma's message shows the call with its arguments, and names the cause in its last line, which may quote a value. */
+function prismaCause(message: string): string {
+  const masked = /violates|does not exist|permission denied/.test(message)
+    ? message
+    : message.replace(/(?<!\w)(["']).*\1/g, '"…"');
+  return masked.trimEnd().split('\n').at(-1) ?? '';
 }
 
 /** The frames of a stack trace, without the message above them. */

@@ -3,7 +3,7 @@ import { createTableRelationsHelpers, extractTablesRelationalConfig } from 'driz
 import { CasingCache } from 'drizzle-orm/casing';
 import { NodePgDatabase, NodePgSession, NodePgTransaction } from 'drizzle-orm/node-postgres';
 import { PgDialect, type PgTable } from 'drizzle-orm/pg-core';
-import type { ClientBase, QueryConfig, QueryResult } from 'pg';
+import type { ClientBase, QueryResult } from 'pg';
 import type { App } from '../../define/app.js';
 import type { Database, OuterTransaction, Transaction } from '../../define/database.js';
 import type { ConnectionLimit } from '../../flow/connection-limit.js';
@@ -13,7 +13,10 @@ import { describeError } from '../../request/log.js';
 import type { Queryable } from '../postgres/driver.js';
 import { asRefusal, Contention } from '../postgres/faults.js';
 import type { Postgres } from '../postgres/postgres.js';
+import type { Query } from '../postgres/query-forms.js';
+import { queryMethod, toConfig } from '../postgres/query-forms.js';
 import type { Session } from '../postgres/session.js';
+import type { Nested } from '../postgres/turns.js';
 import type { UserSessionOptions } from '../postgres/user-session.js';
 import { UserSession } from '../postgres/user-session.js';
 import { TableLayout } from './table-layout.js';
@@ -26,9 +29,6 @@ export interface UserHandle {
   session: UserSession;
 }
 
-type Callback = (error: unknown, result?: QueryResult) => void;
-type Query = string | (QueryConfig & { callback?: Callback });
-
 /** Gives the user's code drizzle and pg, in ways that cannot outlive or end our transactions. */
 export class UserDatabase {
   readonly db: Database;
@@ -37,6 +37,7 @@ export class UserDatabase {
   private readonly layouts = new WeakMap<PgTable, TableLayout>();
   private readonly schema: never;
   private readonly insideTransaction = new AsyncLocalStorage<{ open: boolean }>();
+  private stallReported = false;
 
   constructor(
     private readonly postgres: Postgres,
@@ -76,12 +77,22 @@ export class UserDatabase {
     const use = { open: true };
     // Only a transaction with a guard is one of a request's, which can be run again if the short way back fails.
     const alwaysRestore = this.postgres.rolesChangeUnseen || !session.guardsCommit;
-    const user = new UserSession(session, { ...options, alwaysRestore, onUnhandled: this.reportUnhandled });
+    const user = new UserSession(session, {
+      ...options,
+      alwaysRestore,
+      onUnhandled: this.reportUnhandled,
+      onStall: this.reportStall,
+    });
     const client = Object.create(session.connection.client, {
-      query: { value: queryMethodOf(user) },
+      query: {
+        value: queryMethod(
+          (config) => user.query(config),
+          (error) => user.fail(error),
+        ),
+      },
       release: { value: undefined },
     }) as ClientBase;
-    const handle = { tx: this.transactionOn(user), client, session: user };
+    const handle = { tx: this.userTransaction(user), client, session: user };
     try {
       const value = await (this.postgres.driver.embedded
         ? this.insideTransaction.run(use, work, handle)
@@ -99,10 +110,26 @@ export class UserDatabase {
     this.log.warn({ error: describeError(error) }, 'work that a handler did not await has failed');
   };
 
+  private readonly reportStall = (): void => {
+    if (this.stallReported) return;
+    this.stallReported = true;
+    this.log.warn(
+      { remedy: "Inside a transaction, use that transaction's own client, and do slow work before or after it." },
+      'a statement waited for a nested transaction that was idle, and has run inside it',
+    );
+  };
+
   /** On PGlite's one session, this call would wait for the very transaction that made it. */
   refuseReentry(): void {
     if (!this.insideTransaction.getStore()?.open) return;
     throw new SetupError('PGlite has one session, so `once` and `db` cannot be used inside a transaction. Use `tx`.');
+  }
+
+  /** drizzle's own nested transactions share their names and their connection, so one could undo another. */
+  private userTransaction(user: UserSession, own?: Nested): Transaction {
+    const tx = this.transactionOn({ query: (config) => user.query(config, own) });
+    tx.transaction = (work) => user.transaction(own, (nested) => work(this.userTransaction(user, nested)));
+    return tx;
   }
 
   private drizzleSession(client: { query: unknown }): never {
@@ -136,28 +163,6 @@ export class UserDatabase {
     };
     return db;
   }
-}
-
-/** pg's `query`, in its forms with a promise and with a callback. */
-function queryMethodOf(session: UserSession): (query: Query, ...rest: unknown[]) => Promise<QueryResult> | undefined {
-  return (query, ...rest) => {
-    const values = rest.find(Array.isArray);
-    const callback = (rest.find((given) => typeof given === 'function') ?? Object(query).callback) as
-      | Callback
-      | undefined;
-    const result = session.query(toConfig(query, values));
-    if (!callback) return result;
-    result.then((answer) => callback(null, answer), callback).catch((error: unknown) => session.fail(error));
-    return undefined;
-  };
-}
-
-function toConfig(query: Query, values: unknown[] | undefined): QueryConfig {
-  if (typeof query === 'string') return values ? { text: query, values } : { text: query };
-  if ('submit' in query) throw new TypeError('This client takes plain queries, and no cursors or streams.');
-  const { callback, ...config } = query;
-  // Tagged templates such as sql-template-strings give their text through a getter.
-  return { ...config, text: query.text, ...(values && { values }) };
 }
 
 /** The connection under a caller's transaction. */

@@ -26,6 +26,8 @@ export interface Driver {
   /** Whether it is PGlite, which has one session and no timeouts of its own. */
   readonly embedded: boolean;
   readonly size: number;
+  /** The pg pool under it, if it has one. */
+  readonly pool?: object;
   checkout(): Promise<DriverConnection>;
   close(): Promise<void>;
 }

@@ -8,6 +8,7 @@ import { Semaphore } from '../../flow/semaphore.js';
 import { SetupError } from '../../request/errors.js';
 import type { Driver, DriverConnection } from './driver.js';
 import { lockFolder } from './folder-lock.js';
+import { openEmbeddedDrivers } from './open-embedded.js';
 import { prepareValue } from './prepare-value.js';
 
 // The version of Postgres inside the PGlite that we depend on. A release that raises it must convert the folders that users have.
@@ -25,15 +26,18 @@ export async function openEmbedded(dataDir: string | undefined): Promise<Driver>
   });
   const options = textOptions(database);
   const session = new Semaphore(1);
-  return {
+  const driver: Driver = {
     embedded: true,
     size: 1,
     checkout: async () => new EmbeddedConnection(database, options, await session.take()),
     close: async () => {
+      openEmbeddedDrivers().delete(driver);
       await session.hold(() => database.close());
       await unlock?.();
     },
   };
+  openEmbeddedDrivers().add(driver);
+  return driver;
 }
 
 // Jest gives this name to each module in its sandbox. A process that a test starts inherits only the variable.

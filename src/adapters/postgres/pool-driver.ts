@@ -20,12 +20,23 @@ export function openPool(url: string, size: number, pipeline = true): Driver {
   return { ...borrowPool(pool), close: () => pool.end() };
 }
 
+/** Under this key a joined pool gives the pool that it was made from. */
+export const PLAIN_POOL = Symbol.for('onceward.plainPool');
+
+export function plainPool(pool: Pool): Pool {
+  return (pool as { [PLAIN_POOL]?: Pool })[PLAIN_POOL] ?? pool;
+}
+
+export const { escapeIdentifier, escapeLiteral } = pg;
+
 /** Uses the caller's pool, and leaves closing it to them. */
-export function borrowPool(pool: Pool): Driver {
+export function borrowPool(given: Pool): Driver {
+  const pool = plainPool(given);
   pool.on('error', ignore);
   return {
     embedded: false,
     size: pool.options.max,
+    pool,
     // The pool stops listening for a client's errors when it lends it. Our listener is attached in the callback,
     // since an error in the same packet would end the process before a promise had resolved.
     async checkout() {

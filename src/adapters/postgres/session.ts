@@ -56,7 +56,9 @@ export class Session implements Queryable {
     try {
       const result = await this.connection.query(config);
       // Success after a failure means that a savepoint has undone it.
-      if (!config.text.endsWith('commit')) this.failure = undefined;
+      // A deadlock still explains the error that the user's code is about to throw.
+      const stillExplains = this.failure && isDeadlockState(sqlState(this.failure)) && /^rollback to/.test(config.text);
+      if (!stillExplains && !config.text.endsWith('commit')) this.failure = undefined;
       return result;
     } catch (error) {
       if (sqlState(error) !== TRANSACTION_ABORTED) this.failure ??= error;

@@ -1,8 +1,10 @@
 import type { QueryConfig, QueryResult } from 'pg';
+import { insideCallback } from '../../flow/ambient.js';
 import { reportIfUnhandled } from '../../flow/stray-rejections.js';
 import { ALLOW_COMMIT, COMMIT_REFUSED, FORBID_COMMIT } from './commit-guard.js';
 import type { Queryable } from './driver.js';
 import { sqlState, TransactionEnded } from './faults.js';
+import { NestedTransactions, senderHere } from './nested-transactions.js';
 import type { Session } from './session.js';
 import type { SavepointAction } from './statements.js';
 import {
@@ -12,6 +14,7 @@ import {
   savepointActionOf,
   statementHeads,
 } from './statements.js';
+import type { Nested } from './turns.js';
 
 // Deferred triggers must run while the role and the settings are still the user's.
 const RUN_DEFERRED = 'set constraints all immediate';
@@ -23,14 +26,17 @@ export interface UserSessionOptions {
   onSavepoint?(action: SavepointAction): void;
   /** The user's code was thrown this error, and nothing awaited it. */
   onUnhandled(error: unknown): void;
+  /** A statement has stopped waiting for a nested transaction that was idle. */
+  onStall(): void;
 }
 
 /**
  * An open transaction, for as long as the user's code may send SQL to it. That SQL cannot end the transaction, and
- * nothing that it sets outlasts `finish` or `abort`.
+ * its settings and its role do not outlast `finish` or `abort`.
  */
 export class UserSession implements Queryable {
   private readonly inFlight = new Set<Promise<unknown>>();
+  private nestedInUse: NestedTransactions | undefined;
   private open = true;
   private changedSession = false;
   private onlyRows = true;
@@ -42,29 +48,55 @@ export class UserSession implements Queryable {
     private readonly options: UserSessionOptions,
   ) {}
 
-  query(config: QueryConfig): Promise<QueryResult> {
-    return this.track(() => {
-      const heads = this.inspect(config.text);
-      const result = this.session.query(config);
-      const closedAll = heads.some(([verb, what]) => verb === 'close' && what === 'all');
-      if (closedAll && this.session.guardsCommit) this.session.query({ text: FORBID_COMMIT }).catch(() => undefined);
-      return result;
+  get isOpen(): boolean {
+    return this.open;
+  }
+
+  /** Runs a statement, as part of the nested transaction `own` if that is given. */
+  query(config: QueryConfig, own?: Nested): Promise<QueryResult> {
+    return this.track(() => this.nestedInUse?.query(senderHere(own, false), config) ?? this.send(config));
+  }
+
+  /** It is made on first use, so a handler that nests nothing and joins nothing sends its statements straight on. */
+  get nested(): NestedTransactions {
+    this.nestedInUse ??= new NestedTransactions({
+      send: (config) => this.send(config),
+      sendOwn: async (text) => {
+        this.checkOpen();
+        return this.session.query({ text });
+      },
+      fail: (fault) => this.fail(fault),
+      onStall: this.options.onStall,
     });
+    return this.nestedInUse;
+  }
+
+  /** Runs `work` in a savepoint, which is rolled back if it throws. */
+  async transaction<Value>(around: Nested | undefined, work: (nested: Nested) => Promise<Value>): Promise<Value> {
+    const token = {};
+    const nested = await this.track(() => this.nested.begin(senderHere(around, false), token));
+    let value: Value;
+    try {
+      value = await insideCallback(token, () => work(nested));
+    } catch (thrown) {
+      if (this.open) await this.track(() => this.nested.end(nested, 'rollback'));
+      throw thrown;
+    }
+    const { aborted } = await this.track(() => this.nested.end(nested, 'commit'));
+    if (aborted) throw aborted;
+    return value;
+  }
+
+  /** See `NestedTransactions.noteEvent`. */
+  noteEvent(restore: () => void): void {
+    this.nestedInUse?.noteEvent(restore);
   }
 
   /** Runs Onceward's own statements with the connection's own role, whichever role the user's code has taken. */
   readonly asOwnRole: Queryable = {
-    query: async (config) => {
-      this.checkOpen();
-      const { session } = this;
-      const keepRole = `select set_config('onceward.role', current_setting('role'), true)`;
-      const [, result] = await Promise.all([
-        session.query({ text: `${keepRole}; set local role to ${session.connection.setup?.role ?? 'default'}` }),
-        session.query(config),
-        session.query({ text: `select set_config('role', current_setting('onceward.role'), true)` }),
-      ]);
-      return result;
-    },
+    query: (config) =>
+      this.nestedInUse?.inTurn(senderHere(undefined, false), () => this.sendAsOwnRole(config)) ??
+      this.sendAsOwnRole(config),
   };
 
   /** Counts `work` as part of the user's code, which `finish` waits for whether or not that code did. */
@@ -102,6 +134,8 @@ export class UserSession implements Queryable {
   finish(): void {
     this.checkOpen();
     if (this.fault) throw this.fault;
+    if (this.nestedInUse?.anyOpen)
+      throw new Error('The handler returned while a transaction that it began was still open. Await each transaction.');
     this.open = false;
     const { session } = this;
     const { setup } = session.connection;
@@ -125,9 +159,31 @@ export class UserSession implements Queryable {
   /** Takes the transaction back for a rollback, and gives the error that the attempt has failed with. */
   abort(thrown: unknown): unknown {
     this.open = false;
+    this.nestedInUse?.close();
     // A rollback undoes settings, but not a session's advisory locks.
     if (this.changedSession) this.session.retire();
     return this.hasEnded ? new TransactionEnded() : thrown;
+  }
+
+  private send(config: QueryConfig): Promise<QueryResult> {
+    this.checkOpen();
+    const heads = this.inspect(config.text);
+    const result = this.session.query(config);
+    const closedAll = heads.some(([verb, what]) => verb === 'close' && what === 'all');
+    if (closedAll && this.session.guardsCommit) this.session.query({ text: FORBID_COMMIT }).catch(() => undefined);
+    return result;
+  }
+
+  private async sendAsOwnRole(config: QueryConfig): Promise<QueryResult> {
+    this.checkOpen();
+    const { session } = this;
+    const keepRole = `select set_config('onceward.role', current_setting('role'), true)`;
+    const [, result] = await Promise.all([
+      session.query({ text: `${keepRole}; set local role to ${session.connection.setup?.role ?? 'default'}` }),
+      session.query(config),
+      session.query({ text: `select set_config('role', current_setting('onceward.role'), true)` }),
+    ]);
+    return result;
   }
 
   private get hasEnded(): boolean {
@@ -135,7 +191,10 @@ export class UserSession implements Queryable {
   }
 
   private checkOpen(): void {
-    if (!this.open) throw new Error('This transaction has ended, and takes no more queries.');
+    if (!this.open)
+      throw new Error(
+        'This transaction has ended, and takes no more queries. Await each query before the handler returns.',
+      );
     if (this.hasEnded) throw new TransactionEnded();
   }
 

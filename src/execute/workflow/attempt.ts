@@ -1,5 +1,6 @@
 import type { Queryable } from '../../adapters/postgres/driver.js';
 import type { Steps, WorkflowCommand } from '../../define/workflow.js';
+import { withAmbient } from '../../flow/ambient.js';
 import { abortWith, TimeoutError, unlessAborted } from '../../flow/deadline.js';
 import { checkStepName } from '../../request/identity.js';
 import type { PendingRequest } from '../../request/stored.js';
@@ -76,7 +77,8 @@ export class Attempt implements StepEnvironment {
     const now = new Date(stateOf(this.request).beganAt);
     const context = { input, requestId, scope, attempt: attempts + 1, now, signal, step: this.steps() };
     this.deps.clock.watch?.(context);
-    const [outcome] = await Promise.allSettled([unlessAborted(signal, () => this.command.handle(context))]);
+    const handle = (): unknown => withAmbient({ joins: 'workflow body' }, async () => this.command.handle(context));
+    const [outcome] = await Promise.allSettled([unlessAborted(signal, handle)]);
     this.handlerEnded = true;
     while (this.queued > 0) await this.queue;
     clearTimeout(this.idle);
@@ -92,7 +94,7 @@ export class Attempt implements StepEnvironment {
       const unlink = abortWith(this.signal, own);
       this.insideStep = true;
       try {
-        return await work(own);
+        return await withAmbient({ joins: undefined }, () => work(own));
       } finally {
         this.insideStep = false;
         unlink();
