@@ -9,6 +9,8 @@ export interface Logger {
 const MAX_TEXT = 2000;
 // 22P05 is left out, since all that it quotes is the names of two encodings.
 const SQL_DATA_EXCEPTION = /^22(?!P05)[0-9A-Z]{3}$/;
+// Knex puts the statement, with its quoted names, ahead of the cause.
+const KNEX_STATEMENT = /^(select|insert|update|delete|with) .*? - /is;
 
 /** Text that Postgres can store and a log can carry, whatever it was made from. */
 export function storableText(text: string): string {
@@ -29,7 +31,8 @@ export function describeError(thrown: unknown): string {
       // drizzle's message lists every parameter, and Postgres quotes the value that it could not read.
       if ('query' in error && 'params' in error) parts.push('A query failed');
       else if (name?.startsWith('PrismaClient')) parts.push(`${label}: ${prismaCause(message)}`);
-      else if (SQL_DATA_EXCEPTION.test(label)) parts.push(`${label}: ${message.replace(/".*"/s, '"…"')}`);
+      else if (SQL_DATA_EXCEPTION.test(label))
+        parts.push(`${label}: ${message.replace(KNEX_STATEMENT, '').replace(/".*"/s, '"…"')}`);
       else parts.push(message ? `${label}: ${message}` : label);
       error = cause;
     }
