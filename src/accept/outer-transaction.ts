@@ -1,4 +1,4 @@
-import { connectionOf } from '../adapters/drizzle/user-database.js';
+import { connectionOf, isKnownTransaction } from '../adapters/orms/connection.js';
 import { queryRows } from '../adapters/postgres/sql.js';
 import type { OuterTransaction } from '../define/database.js';
 import type { Logger } from '../request/log.js';
@@ -14,14 +14,14 @@ export class OuterTransactionCheck {
     if (this.warned || (await isOpen(tx)) || this.warned) return;
     this.warned = true;
     this.log.warn(
-      { remedy: 'Pass a drizzle transaction, or a pg client after BEGIN.' },
+      { remedy: "Pass your ORM's transaction, or a pg client after BEGIN." },
       'tx is a pool or a client outside a transaction, so this call is not atomic with your own writes',
     );
   }
 }
 
 async function isOpen(tx: OuterTransaction): Promise<boolean> {
-  if ('rollback' in tx) return true;
+  if (isKnownTransaction(tx)) return true;
   const connection = connectionOf(tx);
   const status = (connection as { getTransactionStatus?(): string | null }).getTransactionStatus?.();
   if (status) return status !== 'I';

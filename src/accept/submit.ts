@@ -1,4 +1,4 @@
-import { connectionOf } from '../adapters/drizzle/user-database.js';
+import { connectionOf } from '../adapters/orms/connection.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
 import type { App } from '../define/app.js';
 import type { Command } from '../define/definition.js';

@@ -16,5 +16,23 @@ export type Database = NodePgDatabase<Schema>;
 /** The drizzle transaction that also stores the request's result. */
 export type Transaction = NodePgTransaction<Schema, ExtractTablesWithRelations<Schema>>;
 
-/** A transaction that the caller has open: a drizzle transaction, or a pg client after BEGIN. */
-export type OuterTransaction = ClientBase | { rollback(): never };
+/** A transaction that the caller has open, or a pg client after BEGIN. The ORMs are described by shape, and none need be installed. */
+export type OuterTransaction =
+  | ClientBase
+  // drizzle
+  | { rollback(): never }
+  // Prisma
+  | { $queryRawUnsafe(query: string, ...values: never[]): PromiseLike<unknown> }
+  // Kysely
+  | { readonly isTransaction: true; executeQuery(query: never): Promise<unknown> }
+  // TypeORM's EntityManager
+  | {
+      readonly queryRunner?: { readonly isTransactionActive: boolean } | undefined;
+      getRepository(target: never): unknown;
+    }
+  // TypeORM's QueryRunner
+  | { readonly isTransactionActive: boolean; query(query: string): Promise<unknown> }
+  // Knex
+  | { isCompleted(): boolean; raw(sql: string): unknown }
+  // Sequelize
+  | { afterCommit(callback: () => void): void; rollback(): Promise<void> };

@@ -1,4 +1,4 @@
-import { connectionOf } from '../adapters/drizzle/user-database.js';
+import { connectionOf } from '../adapters/orms/connection.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { Contention } from '../adapters/postgres/faults.js';
 import type { Postgres } from '../adapters/postgres/postgres.js';

@@ -1,6 +1,6 @@
 import { OuterTransactionCheck } from '../accept/outer-transaction.js';
 import type { UserDatabase } from '../adapters/drizzle/user-database.js';
-import { connectionOf } from '../adapters/drizzle/user-database.js';
+import { connectionOf } from '../adapters/orms/connection.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { asRefusal } from '../adapters/postgres/faults.js';
 import type { Postgres } from '../adapters/postgres/postgres.js';

@@ -1,6 +1,6 @@
 import { EXECUTE_WAIT_MS } from '../accept/execute-route.js';
 import type { Route } from '../accept/route.js';
-import { connectionOf } from '../adapters/drizzle/user-database.js';
+import { connectionOf } from '../adapters/orms/connection.js';
 import { refuseUnencodable } from '../adapters/postgres/encoding.js';
 import { asRefusal } from '../adapters/postgres/faults.js';
 import { readSetting } from '../adapters/postgres/server-info.js';

@@ -5,7 +5,7 @@ import { NodePgDatabase, NodePgSession, NodePgTransaction } from 'drizzle-orm/no
 import { PgDialect, type PgTable } from 'drizzle-orm/pg-core';
 import type { ClientBase, QueryConfig, QueryResult } from 'pg';
 import type { App } from '../../define/app.js';
-import type { Database, OuterTransaction, Transaction } from '../../define/database.js';
+import type { Database, Transaction } from '../../define/database.js';
 import type { ConnectionLimit } from '../../flow/connection-limit.js';
 import { SetupError } from '../../request/errors.js';
 import type { Logger } from '../../request/log.js';
@@ -158,12 +158,4 @@ function toConfig(query: Query, values: unknown[] | undefined): QueryConfig {
   const { callback, ...config } = query;
   // Tagged templates such as sql-template-strings give their text through a getter.
   return { ...config, text: query.text, ...(values && { values }) };
-}
-
-/** The connection under a caller's transaction. */
-export function connectionOf(tx: OuterTransaction): Queryable {
-  const { query, session } = tx as { query?: unknown; session?: { client?: { query?: unknown } } };
-  if (typeof query === 'function') return tx as Queryable;
-  if (typeof session?.client?.query === 'function') return session.client as Queryable;
-  throw new SetupError('`tx` must be a pg client, or a transaction of drizzle-orm/node-postgres.');
 }
