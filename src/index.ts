@@ -19,7 +19,7 @@ export type {
   SignalRecord,
   StepRecord,
 } from './define/admin.js';
-export { type App, type AppOptions, defineApp } from './define/app.js';
+export { type App, type AppOptions, defineApp, type TransactionStart } from './define/app.js';
 export type { AppCheck, AppFinding, Check } from './define/checks.js';
 export type { HandlerCommand } from './define/command.js';
 export { defineCommand, type HandlerContext, type TransactionContext } from './define/command.js';

@@ -1,3 +1,4 @@
+import type { ClientBase } from 'pg';
 import { brand, hasBrand } from '../request/brand.js';
 import { SetupError } from '../request/errors.js';
 import type { AppCheck } from './checks.js';
@@ -22,6 +23,14 @@ export interface Retention {
   tombstoneMs: number;
 }
 
+/** A transaction that has begun, and in which none of the app's code has run yet. */
+export interface TransactionStart {
+  /** A pg client on the transaction, with the same guards as a handler's. */
+  client: ClientBase;
+  /** The scope of every request that the transaction will run. It is `''` for requests that have none. */
+  scope: string;
+}
+
 const DAY_MS = 86_400_000;
 const CENTURY_MS = 36_500 * DAY_MS;
 
@@ -38,6 +47,11 @@ export interface AppOptions<Exposed extends Command> {
   /** A folder of the app's own drizzle migrations. */
   migrations?: URL | string;
   drizzle?: { schema?: Record<string, unknown>; casing?: 'snake_case' | 'camelCase' };
+  /**
+   * Runs first in the transaction of a handler, a `step.transaction`, a transactional guard or a batch of transitions,
+   * to set a role or a setting for row-level security. It does not run for `once.db`, which has no scope.
+   */
+  onTransaction?: (start: TransactionStart) => unknown;
   limits?: Partial<Limits>;
   retention?: Partial<Retention>;
   /** Once about this many requests are ready and have not yet run, new submits get `UNAVAILABLE`. Default: no limit. */
@@ -57,7 +71,10 @@ export interface AppOptions<Exposed extends Command> {
 }
 
 export interface App<Exposed extends Command = Command>
-  extends Pick<AppOptions<Exposed>, 'name' | 'migrations' | 'drizzle' | 'authenticate' | 'routes' | 'checks'> {
+  extends Pick<
+    AppOptions<Exposed>,
+    'name' | 'migrations' | 'drizzle' | 'onTransaction' | 'authenticate' | 'routes' | 'checks'
+  > {
   readonly commands: ReadonlyMap<string, Command>;
   readonly expose: readonly Exposed[];
   readonly machines: readonly Pick<Machine, 'name' | 'transitions'>[];
@@ -94,6 +111,9 @@ export function defineApp<Exposed extends Command = never>(options: AppOptions<E
   if (repeated) throw new SetupError(`App ${name} has two sinks named ${repeated.name}. Give each its own "name".`);
   if (options.checks?.some((check) => typeof check?.name !== 'string' || typeof check.examine !== 'function')) {
     throw new SetupError(`Each check of app ${name} needs a "name" and an "examine" function.`);
+  }
+  if (options.onTransaction !== undefined && typeof options.onTransaction !== 'function') {
+    throw new SetupError(`The "onTransaction" of app ${name} must be a function.`);
   }
   const app: App<Exposed> = {
     ...options,

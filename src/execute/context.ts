@@ -76,6 +76,12 @@ export class TransactionContexts {
       };
     });
     const runCode = async ({ tx, client, session: user }: UserHandle): Promise<Value> => {
+      if (this.app.onTransaction) {
+        await this.app.onTransaction({ client, scope: request.scope });
+        await user.idle();
+        // The transaction may have been given up meanwhile, and then `work` must not begin.
+        signal.throwIfAborted();
+      }
       const actions = new RunningActions(user);
       const submit = this.submitIn(actions, request, children);
       const resolve = this.resolveIn(actions, request);

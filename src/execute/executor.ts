@@ -14,6 +14,8 @@ export interface Task<Kind extends Command = Command> {
 export interface TransactionExecutor {
   /** The limits of a transaction that is opened for this command. */
   options(command: Command): TransactionOptions;
+  /** Divides tasks into groups that must not share a transaction. The tasks of one line stay together. */
+  separate?(tasks: Task[]): Task[][];
   /**
    * Gives what each request adds to the transaction. The tasks of one line come in their order, and a task that is
    * left out of the answer stays as it is. A throw rolls all of them back.

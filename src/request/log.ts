@@ -27,7 +27,8 @@ export function describeError(thrown: unknown): string {
       const { name, message, code, cause } = error as Error & { code?: unknown };
       const label = typeof code === 'string' ? code : (name ?? 'Error');
       // drizzle's message lists every parameter, and Postgres quotes the value that it could not read.
-      if ('query' in error && 'params' in error) parts.push('A query failed');
+      // An error of PGlite has the same members, but its message is Postgres' own, and comes with a code.
+      if ('query' in error && 'params' in error && typeof code !== 'string') parts.push('A query failed');
       else if (SQL_DATA_EXCEPTION.test(label)) parts.push(`${label}: ${message.replace(/".*"/s, '"…"')}`);
       else parts.push(message ? `${label}: ${message}` : label);
       error = cause;

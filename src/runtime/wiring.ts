@@ -143,7 +143,7 @@ export function wire(app: App, adapters: Adapters): Entrances {
   const checkCallValue: CheckCallValue = callValueCheck(app, workflows);
   const executors: Executors = {
     handler: new HandlerExecutor(app, runningCode, contexts),
-    transition: new TransitionExecutor(app, userDatabase, clock),
+    transition: new TransitionExecutor(app, userDatabase, clock, runningCode, contexts),
     steps: workflows,
   };
   const guardExecutor = new GuardExecutor(app, leaseMs, settler, contexts, connections, clock);

@@ -6,6 +6,7 @@ import { connectionOwnerOf, hasSteps, isBatched, traitsOf } from '../define/kind
 import type { Executors, Task, TransactionExecutor } from '../execute/executor.js';
 import { Stopped } from '../execute/running-code.js';
 import type { ConnectionLimit } from '../flow/connection-limit.js';
+import { TimeoutError } from '../flow/deadline.js';
 import type { Frame } from '../flow/frames.js';
 import { currentFrame, detached, inFrame } from '../flow/frames.js';
 import { groupBy, halves } from '../flow/lists.js';
@@ -134,31 +135,42 @@ export class LineRunner {
       wait: claimed !== undefined,
     }));
     const options = executor.options((parts[0] as Part)[0].ready.command);
+    const runAfresh = (some: Task[]): Promise<void> =>
+      this.runInTransaction(
+        executor,
+        [...groupBy(some, progressOf)].map(([progress, { length }]) => [progress, length]),
+      );
     let tasks: Task[] = [];
+    let otherGroups: Task[][] = [];
     try {
       const contributions = await this.settler.transaction(options, lines, async (transaction) => {
         tasks = parts.flatMap((part) => this.takeTasks(transaction, part));
+        if (executor.separate) [tasks = [], ...otherGroups] = executor.separate(tasks);
         return tasks.length > 0 ? executor.run(transaction, tasks) : [];
       });
       for (const contribution of contributions) progressOf(contribution).done++;
     } catch (thrown) {
-      const [first] = tasks;
-      if (!first || thrown instanceof Stopped) throw thrown;
-      if (tasks.length === 1) {
+      if (tasks.length === 0 || thrown instanceof Stopped) throw thrown;
+      // A batch times out only in `onTransaction`, which all of it shares, and each half would wait as long again.
+      if (tasks.length === 1 || thrown instanceof TimeoutError) {
+        const byProgress = groupBy(tasks, progressOf);
         // The request's writes are gone by now, so what it threw is stored by a transaction of its own. If it lost
         // its connection, that fails while Postgres is away, and matches nothing if the commit had landed.
-        await this.settler.store([afterThrow(first.request, first.command, thrown, this.app.limits)]);
-        progressOf(first).done++;
-        return;
-      }
-      // One request's SQL has failed the batch. Each half is run afresh, until that request stands alone.
-      for (const half of halves(tasks)) {
-        await this.runInTransaction(
-          executor,
-          [...groupBy(half, progressOf)].map(([progress, { length }]) => [progress, length]),
+        await this.settler.store(
+          [...byProgress.values()].map(([{ request, command }]) =>
+            afterThrow(request, command, thrown, this.app.limits),
+          ),
         );
+        for (const [progress, { length }] of byProgress) {
+          progress.done++;
+          if (length > 1) progress.next = undefined;
+        }
+      } else {
+        // One request's SQL has failed the batch. Each half is run afresh, until that request stands alone.
+        for (const half of halves(tasks)) await runAfresh(half);
       }
     }
+    for (const group of otherGroups) await runAfresh(group);
   }
 
   /** Notes what stands at the head of the part's line, and gives the requests that it may run. */

@@ -1,18 +1,22 @@
 import type { UserDatabase } from '../../adapters/drizzle/user-database.js';
 import { sqlState } from '../../adapters/postgres/faults.js';
 import type { TransactionOptions } from '../../adapters/postgres/postgres.js';
+import type { Session } from '../../adapters/postgres/session.js';
 import type { App } from '../../define/app.js';
 import { isTransition } from '../../define/kinds.js';
 import type { TransitionCommand } from '../../define/transition.js';
 import type { Clock } from '../../flow/clock.js';
 import { groupBy } from '../../flow/lists.js';
+import type { PendingRequest } from '../../request/stored.js';
 import type { Contribution } from '../../settle/change.js';
 import type { LineTransaction } from '../../settle/settler.js';
+import type { TransactionContexts } from '../context.js';
 import type { Task, TransactionExecutor } from '../executor.js';
 import { prepare } from '../prepare.js';
+import type { RunningCode } from '../running-code.js';
 import type { Member, Runnable } from './batch.js';
 import { TransitionBatch } from './batch.js';
-import type { FoundRow } from './machine-rows.js';
+import type { CountedBy, FoundRow } from './machine-rows.js';
 import { MachineRows } from './machine-rows.js';
 
 // How long a batch waits for a row that some other transaction has locked.
@@ -28,6 +32,8 @@ export class TransitionExecutor implements TransactionExecutor {
     private readonly app: App,
     private readonly userDatabase: UserDatabase,
     private readonly clock: Clock,
+    private readonly runningCode: RunningCode,
+    private readonly contexts: TransactionContexts,
   ) {
     const transitions = [...app.commands.values()].filter(isTransition);
     this.timeoutMs = Math.max(0, ...transitions.map(({ timeoutMs }) => timeoutMs));
@@ -35,15 +41,54 @@ export class TransitionExecutor implements TransactionExecutor {
 
   /** A batch may mix any of the app's transitions, so it gets the longest of their timeouts. */
   options(): TransactionOptions {
-    return { timeoutMs: this.timeoutMs, lockTimeoutMs: LOCK_TIMEOUT_MS };
+    const guardCommit = this.app.onTransaction !== undefined;
+    return { timeoutMs: this.timeoutMs, lockTimeoutMs: LOCK_TIMEOUT_MS, guardCommit };
   }
 
-  async run({ session }: LineTransaction, tasks: readonly Task[]): Promise<Contribution[]> {
+  /**
+   * Only the end of a transaction is sure to undo all that `onTransaction` has set, while it keeps the writes and what
+   * the pool's owner has set up. So with that hook, each scope has a transaction of its own.
+   */
+  separate(tasks: Task[]): Task[][] {
+    return this.app.onTransaction ? [...groupBy(tasks, ({ request }) => request.scope).values()] : [tasks];
+  }
+
+  async run(transaction: LineTransaction, tasks: readonly Task[]): Promise<Contribution[]> {
+    const { session } = transaction;
     const members = await Promise.all(tasks.map((task) => this.toMember(task as Task<TransitionCommand>)));
-    const rows = new MachineRows(this.userDatabase, session, this.userDatabase.transactionOn(session));
+    const first = this.app.onTransaction && members.find((member) => member.kind === 'runnable');
+    if (!first) return this.runBatch(session, members, 'postgres');
+    return this.afterHook(transaction, first.request, async () => {
+      const contributions = await this.runBatch(session, members, 'process');
+      await session.confirm();
+      return contributions;
+    });
+  }
+
+  private async runBatch(session: Session, members: Member[], countedBy: CountedBy): Promise<Contribution[]> {
+    const rows = new MachineRows(this.userDatabase, session, this.userDatabase.transactionOn(session), countedBy);
     const runnable = members.filter((member) => member.kind === 'runnable');
-    const found = await lockRows(rows, runnable, tasks.length === 1);
+    const found = await lockRows(rows, runnable, members.length === 1);
     return new TransitionBatch(this.app, session, rows, found).run(members);
+  }
+
+  /** Runs `onTransaction` as a handler's transaction does, and then `work`, with the role and settings that it has left. */
+  private async afterHook<Value>(
+    transaction: LineTransaction,
+    request: PendingRequest,
+    work: () => Promise<Value>,
+  ): Promise<Value> {
+    const { value } = await this.runningCode.timed(this.timeoutMs, ({ signal }) => {
+      // Only the hook may be cut off. A batch would go on sending statements to a connection that had been given back.
+      const controller = new AbortController();
+      const cutOff = (): void => controller.abort(signal.reason);
+      signal.addEventListener('abort', cutOff);
+      return this.contexts.run(transaction, request, controller, () => {
+        signal.removeEventListener('abort', cutOff);
+        return work();
+      });
+    });
+    return value;
   }
 
   private async toMember(task: Task<TransitionCommand>): Promise<Member> {

@@ -6,6 +6,7 @@ import type { UserDatabase } from '../../adapters/drizzle/user-database.js';
 import { LOCK_NOT_AVAILABLE, sqlState } from '../../adapters/postgres/faults.js';
 import { expectRows } from '../../adapters/postgres/functions.js';
 import type { Session } from '../../adapters/postgres/session.js';
+import { queryRows } from '../../adapters/postgres/sql.js';
 import type { Transaction } from '../../define/database.js';
 import { EXACT_OUTPUT, restoreOutput } from '../../define/exact-output.js';
 import type { EntityId, Machine, Row } from '../../define/machine.js';
@@ -30,6 +31,13 @@ export interface RowUpdate {
   values: Row;
 }
 
+/**
+ * Who checks that an update has matched all its rows. Postgres can stop a commit that is already on its way, but needs
+ * a function in Onceward's schema, which the role that `onTransaction` takes may have no right to use. With
+ * `process`, the caller must wait for `session.confirm()` before it commits.
+ */
+export type CountedBy = 'postgres' | 'process';
+
 const comma = sql`, `;
 const MAX_PARAMETERS = 65_535;
 // The names of our own relations and columns have a space, so that they hide none of the user's.
@@ -42,6 +50,7 @@ export class MachineRows {
     private readonly userDatabase: UserDatabase,
     private readonly session: Session,
     private readonly tx: Transaction,
+    private readonly countedBy: CountedBy,
   ) {}
 
   /** Locks the rows that it can get quickly, so that one long transaction does not hold up the batch. */
@@ -129,10 +138,10 @@ export class MachineRows {
     // The list of ids repeats the join. The planner takes it for a short one, and so does not read the whole table.
     const isListed = `${layout.quoted}.${address[0]?.quoted} = any(array(select ${givenColumn(0)} from ${GIVEN}))`;
     const from = `from ${GIVEN} where ${matchesGiven(layout, address)} and ${isListed}`;
-    this.send(sql`
+    const update = sql`
       with ${sql.raw(`${GIVEN} as (select ${asGiven(given)}`)} from ${recordset}),
-      ${sql.raw(`${WRITTEN} as (update ${layout.quoted}`)} set ${sql.join(assignments, comma)} ${sql.raw(from)} returning 1)
-      ${expectWritten(records.length)}`);
+      ${sql.raw(`${WRITTEN} as (update ${layout.quoted}`)} set ${sql.join(assignments, comma)} ${sql.raw(from)} returning 1)`;
+    this.sendCounted(update, records.length);
     return true;
   }
 
@@ -141,7 +150,21 @@ export class MachineRows {
     for (const { key } of address) delete values[key];
     const thisRow = and(...address.map(({ key, column }) => eq(column, record[key])));
     const update = this.tx.update(table).set(values).where(thisRow).getSQL();
-    this.send(sql`with ${sql.raw(WRITTEN)} as (${update} returning 1) ${expectWritten(1)}`);
+    this.sendCounted(sql`with ${sql.raw(WRITTEN)} as (${update} returning 1)`, 1);
+  }
+
+  /** `update` is a WITH clause that defines `WRITTEN`. */
+  private sendCounted(update: SQL, expected: number): void {
+    const from = sql.raw(`from ${WRITTEN}`);
+    if (this.countedBy === 'postgres') {
+      this.send(sql`${update} select ${sql.raw(expectRows.name)}(count(*), ${expected}) ${from}`);
+      return;
+    }
+    const { sql: text, params } = this.userDatabase.dialect.sqlToQuery(sql`${update} select count(*)::int ${from}`);
+    const checked = queryRows<{ count: number }>(this.session, text, params).then(([row]) => {
+      if (row?.count !== expected) throw new Error(`A guarded write matched ${row?.count} of ${expected} rows`);
+    });
+    void this.session.track(checked);
   }
 
   private describe(table: PgTable): Promise<StoredTable> {
@@ -209,8 +232,4 @@ function givenOneByOne(layout: TableLayout, address: Field[], wanted: Row[]): SQ
     return sql`${sql.raw(`select ${index + 1} as position, ${asGiven(address)} from ${layout.quoted}`)} where ${thisRow}`;
   });
   return sql.join(selects, sql` union all `);
-}
-
-function expectWritten(count: number): SQL {
-  return sql`select ${sql.raw(expectRows.name)}(count(*), ${count}) from ${sql.raw(WRITTEN)}`;
 }
