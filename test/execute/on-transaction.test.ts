@@ -1,5 +1,7 @@
 import { randomUUID } from 'node:crypto';
+import { Kysely, PostgresDialect } from 'kysely';
 import { defineApp, defineCommand, defineTransition, reject } from 'onceward';
+import { joinPool } from 'onceward/pg';
 import pg from 'pg';
 import { z } from 'zod';
 import { debit, ledger, openBank, wallet } from '../support/bank.js';
@@ -154,6 +156,25 @@ test("under the hook's role, children are recorded, and a write that a trigger d
   expect(endings).toEqual(['succeeded', expect.stringContaining('matched 0 of 1 rows'), 'succeeded']);
   expect(await once.execute(parent, '', { scope: 'a', requestId: 'parent' })).toMatchObject({ status: 'succeeded' });
   await untilEqual(() => world.count('ledger where role = $1', [role]), 3);
+});
+
+test("a joined client has the hook's role and settings, from its first use", async ({ world }) => {
+  const kysely = new Kysely({ dialect: new PostgresDialect({ pool: joinPool(world.pool) }) });
+  const joined = defineCommand({
+    name: 'joined',
+    input: z.string(),
+    retry: { attempts: 1 },
+    handle: async ({ requestId }) =>
+      void (await kysely.insertInto('ledger').values({ request_id: requestId, amount: 0 }).execute()),
+  });
+  const hook = ({ client, scope, role }) =>
+    client.query(`select set_config('role', $1, true), set_config('app.tenant', $2, true)`, [role, scope]);
+  const { role, runAll } = await open(world, hook, {}, [joined]);
+  expect(await runAll(joined, ['a:1', 'b:2'])).toEqual(['succeeded', 'succeeded']);
+  expect(await world.sql('select request_id as id, tenant, role from ledger order by 1')).toEqual([
+    { id: 'a:1', tenant: 'a', role },
+    { id: 'b:2', tenant: 'b', role },
+  ]);
 });
 
 test('a hook that is no function is refused', () => {
