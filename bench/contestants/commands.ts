@@ -6,7 +6,7 @@ import { enter, withdraw } from '../debit/statements.js';
 import { ledger, wallets } from '../debit/tables.js';
 
 export const DEBIT = 'wallet.debit';
-const input = z.object({ walletId: z.string(), amount: z.int().positive() });
+export const debitInput = z.object({ walletId: z.string(), amount: z.int().positive() });
 
 const wallet = defineMachine({
   name: 'wallet',
@@ -19,7 +19,7 @@ const wallet = defineMachine({
 
 export const transition = defineTransition({
   name: DEBIT,
-  input,
+  input: debitInput,
   machine: wallet,
   event: 'debit',
   id: (input) => input.walletId,
@@ -34,7 +34,7 @@ export const transition = defineTransition({
 
 export const handler = defineCommand({
   name: DEBIT,
-  input,
+  input: debitInput,
   entity: (input) => wallet.entity(input.walletId),
   async handle({ input: { walletId, amount }, tx, requestId }) {
     const { balance } = await wallet.apply(tx, walletId, 'debit', {
@@ -49,7 +49,7 @@ export const handler = defineCommand({
 export function workflow(charge: (requestId: string) => Promise<number>): Command {
   return defineWorkflow({
     name: DEBIT,
-    input,
+    input: debitInput,
     async handle({ input, requestId, step }) {
       const debit = { requestId, ...input };
       const row = await step.transaction('reserve', ({ tx }) => withdraw(tx, debit));
@@ -65,7 +65,7 @@ export function workflow(charge: (requestId: string) => Promise<number>): Comman
 export function callFirst(charge: (requestId: string) => Promise<number>): Command {
   return defineWorkflow({
     name: DEBIT,
-    input,
+    input: debitInput,
     async handle({ input, requestId, step }) {
       const debit = { requestId, ...input };
       const chargeId = await step.call('charge', { request: requestId, send: ({ request }) => charge(request) });

@@ -41,9 +41,16 @@ async function debitOnce(db: NodePgDatabase, debit: Debit): Promise<string> {
   }
 }
 
-export async function recipe({ databaseUrl, redisUrl }: Servers): Promise<Running> {
+/** Gives the function that applies a debit and stores its result in one transaction, or finds the stored result. */
+export type RecipeWork = (pool: pg.Pool) => (debit: Debit) => Promise<string>;
+
+export function recipe(servers: Servers): Promise<Running> {
+  return recipeWith(servers, (pool) => debitOnce.bind(undefined, drizzle(pool)));
+}
+
+export async function recipeWith({ databaseUrl, redisUrl }: Servers, work: RecipeWork): Promise<Running> {
   const pool = new pg.Pool({ connectionString: databaseUrl, max: POOL_SIZE });
-  const db = drizzle(pool);
+  const apply = work(pool);
   await pool.query('create table processed (request_id text primary key, result text not null)');
   const redis = new Redis(redisUrl, { enableAutoPipelining: true });
   const release = (await redis.script('LOAD', RELEASE)) as string;
@@ -58,7 +65,7 @@ export async function recipe({ databaseUrl, redisUrl }: Servers): Promise<Runnin
       throw new DelayedError();
     }
     try {
-      await redis.setex(`result:${requestId}`, 3600, await debitOnce(db, job.data));
+      await redis.setex(`result:${requestId}`, 3600, await apply(job.data));
       callers.tell(requestId);
     } finally {
       await redis.evalsha(release, 1, `lock:${requestId}`, token);

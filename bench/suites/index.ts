@@ -7,11 +7,11 @@ import { idle, large, memory, storage } from './large.js';
 import { halfLoad, latency } from './latency.js';
 import { dashboard, purging } from './operations.js';
 import { fairness, overload } from './overload.js';
-import { cost, handlers, hot, kafka, rawJob, uniform, workflow } from './rates.js';
+import { cost, handlers, hot, kafka, prisma, rawJob, uniform, workflow } from './rates.js';
 import { children, signal, sleeps, streams, waiting } from './waits.js';
 
 export const SUITES: Suite[] = [
-  ...[uniform, hot, handlers, workflow, rawJob, kafka, duplicates, latency, halfLoad, http, cost, distance],
+  ...[uniform, hot, handlers, prisma, workflow, rawJob, kafka, duplicates, latency, halfLoad, http, cost, distance],
   ...[idle, storage, calls, overload, fairness, large, memory, dashboard, purging],
   ...[signal, sleeps, waiting, children, streams],
 ];

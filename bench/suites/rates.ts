@@ -1,6 +1,7 @@
 // The debit workload at full rate.
 import { floor } from '../contestants/floor.js';
 import * as onceward from '../contestants/onceward.js';
+import { prismaHandlers, prismaRecipe } from '../contestants/prisma.js';
 import { kafkaRecords, kafkaSubmit, packedJobs, rawJobs } from '../contestants/producers.js';
 import { recipe } from '../contestants/recipe.js';
 import { peer } from '../debit/contestant.js';
@@ -48,6 +49,13 @@ export const handlers: Suite = {
   contestants: { recipe: spreadOut.recipe, handlers: spreadOut.handlers },
   figures: [RATE],
   targets: [rateRatio('handlers', 'recipe', 1.4)],
+};
+
+export const prisma: Suite = {
+  name: 'prisma',
+  contestants: { recipe: throughput(prismaRecipe), handlers: throughput(prismaHandlers) },
+  figures: [RATE, ...COSTS],
+  targets: [rateRatio('handlers', 'recipe', 1)],
 };
 
 export const rawJob: Suite = {

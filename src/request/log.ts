@@ -45,10 +45,8 @@ export function describeError(thrown: unknown): string {
 
 /** Prisma's message shows the call with its arguments, and names the cause in its last line, which may quote a value. */
 function prismaCause(message: string): string {
-  const masked = /violates|does not exist|permission denied/.test(message)
-    ? message
-    : message.replace(/(?<!\w)(["']).*\1/g, '"…"');
-  return masked.trimEnd().split('\n').at(-1) ?? '';
+  const cause = message.trimEnd().split('\n').at(-1) ?? '';
+  return /Code: `(23|42)/.test(cause) ? cause : cause.replace(/(?<!\w)(["']).*\1/, '"…"');
 }
 
 /** The frames of a stack trace, without the message above them. */

@@ -25,6 +25,13 @@ describe.for([
     expect(urls.filter((url) => /node_modules|dist\/\w+\/(pipeline|postgres|redis)/.test(url))).toEqual([]);
   });
 
+  test('joining a pool loads no ORM', () => {
+    const { names, urls } = loading('pg');
+    expect(names).toEqual(['joinDriver', 'joinPool', 'unjoined']);
+    expect(urls).toContainEqual(expect.stringContaining(`dist/${build}/adapters/joining/joined-pool.js`));
+    expect(urls.filter((url) => /node_modules\/@?(prisma|kysely|typeorm|knex|drizzle|nestjs)/.test(url))).toEqual([]);
+  });
+
   test('the client loads no other package and no server code', () => {
     const { names, urls } = loading('client');
     expect(names).toEqual(['ClientError', 'createClient']);

@@ -64,7 +64,8 @@ export function joinedPool(given: Pool, prisma?: { findCallback: CallbackFinder 
   const joined: Pool = new Proxy(pool, {
     get(_, key) {
       const value: unknown = own[key] ?? Reflect.get(pool, key);
-      if (key in own || key === 'constructor' || typeof value !== 'function') return value;
+      const isMethod = typeof value === 'function' && key !== 'constructor' && !Object.hasOwn(pool, key);
+      if (key in own || !isMethod) return value;
       return (...args: unknown[]) => {
         const result: unknown = value.apply(pool, args);
         return result === pool ? joined : result;

@@ -14,6 +14,9 @@ const FACTS = `select current_database()::text as database, extract(epoch from p
   current_setting('default_transaction_read_only') as default_transaction_read_only,
   ${SETTINGS.map((name) => `current_setting('${name}') as "${name}"`).join(', ')}`;
 
+// A pool may have parsers of its own.
+const AS_TEXT = { getTypeParser: () => String };
+
 type Facts = Record<string, string>;
 
 /** With `borrowed role`, the transaction has taken the pool's role, and could return to a mightier one. */
@@ -74,7 +77,7 @@ export class SameSessionCheck {
 }
 
 async function readFacts(source: Queryable): Promise<Facts> {
-  return (await source.query({ text: FACTS })).rows[0];
+  return (await source.query({ text: FACTS, types: AS_TEXT })).rows[0];
 }
 
 function difference(pool: Facts, onceward: Facts): string | undefined {

@@ -1,0 +1,1 @@
+export declare const Account: new () => { id: string; balance: number };
