@@ -1,13 +1,24 @@
-import type { ErrorRequestHandler, Request, RequestHandler } from 'express';
+import { finished } from 'node:stream';
+import type { ErrorRequestHandler, NextFunction, Request, RequestHandler, Response } from 'express';
 import type { Once } from '../define/once.js';
 import { bodyTooLarge, type Content, contentOfBytes, contentOfParsed, EMPTY, hasBody } from './middleware/content.js';
-import { decidesOutcome, Idempotency } from './middleware/core.js';
+import { Idempotency } from './middleware/core.js';
+import { holdResponse } from './middleware/hold-response.js';
+import { keepContextInEvents, keepContextInHandler } from './middleware/keep-context.js';
 import type { IdempotencyOptions } from './middleware/options.js';
+import { decidesOutcome } from './middleware/outcome-watch.js';
 import { recordResponse, sendReply } from './middleware/record-response.js';
 import type { Recording } from './middleware/recording.js';
+import { contextOf, type RouteContext, type RouteTransaction, runningIn } from './middleware/route-transaction.js';
 
 export type { IdempotencyOptions } from './middleware/options.js';
 export type { StoredAnswer } from './middleware/replies.js';
+export type { RouteContext } from './middleware/route-transaction.js';
+
+/** Gives a route that runs with `transaction: true` its `tx`, `client`, `emit` and the rest. It throws for any other. */
+export function transactionOf(request: Request): RouteContext {
+  return contextOf(request);
+}
 
 const RECORDING = Symbol.for('onceward.recording');
 
@@ -31,11 +42,10 @@ export function idempotency(once: Pick<Once, 'guard'>, options: IdempotencyOptio
           request.resume();
           return sendReply(response, decision.reply);
         }
+        if (decision.kind === 'transact') return runInTransaction(request, response, next, decision.transaction);
         if (decision.kind === 'record') {
           const { recording } = decision;
-          // A timeout has answered meanwhile, or a hang-up has taken the body that the route has yet to read.
-          const bodyLost = hasBody(request.headers) && !request.readableEnded && !request.socket.readable;
-          if (response.headersSent || bodyLost) return recording.fail(new Error('It ended before its route ran.'));
+          if (cannotRun(request, response)) return recording.fail(new Error('It ended before its route ran.'));
           Reflect.set(request, RECORDING, recording);
           recordResponse(response, recording);
           watchRoutes(request);
@@ -50,11 +60,39 @@ export function idempotency(once: Pick<Once, 'guard'>, options: IdempotencyOptio
   };
 }
 
+function runInTransaction(
+  request: Request,
+  response: Response,
+  next: NextFunction,
+  transaction: RouteTransaction,
+): void {
+  if (cannotRun(request, response)) transaction.fail(new Error('It ended before its route ran.'));
+  else {
+    holdResponse(response, transaction);
+    watchRoutes(request);
+    keepContextInEvents(request, transaction);
+    transaction.run(next);
+  }
+}
+
+/** Whether a timeout has answered meanwhile, or a hang-up has taken the body that the route has yet to read. */
+function cannotRun(request: Request, response: Response): boolean {
+  return response.headersSent || (hasBody(request.headers) && !request.readableEnded && !request.socket.readable);
+}
+
 /**
  * Lets the middleware see `inDoubt` and `reject`. Routes get it by themselves: mount it only after
  * handlers that were added with `use`, and before your own error handler.
  */
 export const idempotencyErrors: ErrorRequestHandler = (thrown, request, response, next) => {
+  const transaction = runningIn(request);
+  if (transaction) {
+    transaction.sawError(thrown);
+    if (!transaction.ended) next(thrown);
+    // Express closes the connection for an error in mid-answer, so the error waits until the caller has been answered.
+    else if (!decidesOutcome(thrown)) finished(response, () => next(thrown));
+    return;
+  }
   const recording: Recording | undefined = Reflect.get(request, RECORDING);
   if (!recording || recording.ended) return next(thrown);
   if (decidesOutcome(thrown)) return recording.fail(thrown);
@@ -65,7 +103,8 @@ export const idempotencyErrors: ErrorRequestHandler = (thrown, request, response
 
 /**
  * Adds `idempotencyErrors` to each route that the request matches, because Express shows an error only to later
- * handlers. If that were left to the user, a missed `inDoubt` would let the route run again.
+ * handlers. If that were left to the user, a missed `inDoubt` would let the route run again. In a transaction, it
+ * also makes each of the route's handlers run in that.
  */
 function watchRoutes(request: Request): void {
   const method = request.method.toLowerCase();
@@ -73,7 +112,9 @@ function watchRoutes(request: Request): void {
   let route: Request['route'];
   const set = (matched: Request['route']): void => {
     route = matched;
-    if (!route?.methods || route[watched]) return;
+    if (!route?.methods) return;
+    if (runningIn(request)) for (const layer of route.stack) keepContextInHandler(layer, 'handle');
+    if (route[watched]) return;
     route[watched] = true;
     route[route.methods[method] ? method : 'all'](idempotencyErrors);
   };

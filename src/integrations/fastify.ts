@@ -10,14 +10,24 @@ import type {
 } from 'fastify';
 import type { Once } from '../define/once.js';
 import { type Content, contentOfParsed, EMPTY, hasBody } from './middleware/content.js';
-import { decidesOutcome, Idempotency, isSafe } from './middleware/core.js';
+import { Idempotency, isSafe } from './middleware/core.js';
+import { holdResponse, sendExactly } from './middleware/hold-response.js';
+import { keepContextInEvents, keepContextInHandler } from './middleware/keep-context.js';
 import type { IdempotencyOptions } from './middleware/options.js';
+import { decidesOutcome } from './middleware/outcome-watch.js';
 import { recordStream } from './middleware/record-stream.js';
 import type { Recording } from './middleware/recording.js';
-import { ROUTES_OWN_HEADERS } from './middleware/replies.js';
+import { isReplay, ROUTES_OWN_HEADERS } from './middleware/replies.js';
+import { contextOf, type RouteContext, type RouteTransaction, runningIn } from './middleware/route-transaction.js';
 
 export type { IdempotencyOptions } from './middleware/options.js';
 export type { StoredAnswer } from './middleware/replies.js';
+export type { RouteContext } from './middleware/route-transaction.js';
+
+/** Gives a route that runs with `transaction: true` its `tx`, `client`, `emit` and the rest. It throws for any other. */
+export function transactionOf(request: FastifyRequest): RouteContext {
+  return contextOf(request);
+}
 
 export interface IdempotencyHooks {
   preValidation: preValidationHookHandler;
@@ -74,14 +84,19 @@ function hooksFor(core: Idempotency<FastifyRequest>): IdempotencyHooks {
       deciding
         .then((decision) => {
           if (reply.sent) {
-            if (decision.kind === 'record') decision.recording.fail(new Error('It ended before its route ran.'));
+            const tooLate = new Error('It ended before its route ran.');
+            if (decision.kind === 'record') decision.recording.fail(tooLate);
+            if (decision.kind === 'transact') decision.transaction.fail(tooLate);
             return;
           }
           if (decision.kind === 'reply') {
             const given = decision.reply;
+            // A transaction stores what the `onSend` hooks have made of an answer, so they must not change it again.
+            if (core.policy.transaction && isReplay(given)) return sendExactly(reply.raw, given, reply.getHeaders());
             reply.code(given.status).headers(given.headers);
             return void reply.send(given.body.length > 0 ? given.body : undefined);
           }
+          if (decision.kind === 'transact') return runInTransaction(request, reply, done, decision.transaction);
           if (decision.kind === 'record') {
             const { recording } = decision;
             const progress: Progress = { recording, state: 'running' };
@@ -98,6 +113,7 @@ function hooksFor(core: Idempotency<FastifyRequest>): IdempotencyHooks {
     },
 
     onError(request, _reply, thrown, done) {
+      runningIn(request)?.sawError(thrown);
       const progress = progressByRequest.get(request);
       if (progress?.state !== 'running') return done();
       if (decidesOutcome(thrown)) progress.recording.fail(thrown);
@@ -124,6 +140,33 @@ function hooksFor(core: Idempotency<FastifyRequest>): IdempotencyHooks {
         });
     },
   };
+}
+
+/** The answer is held at Node's response, below Fastify, so that hijacked replies and late hooks are held too. */
+function runInTransaction(
+  request: FastifyRequest,
+  reply: FastifyReply,
+  done: () => void,
+  transaction: RouteTransaction,
+): void {
+  holdResponse(reply.raw, transaction, { earlierHeaders: reply.getHeaders() });
+  keepContextInEvents(request.raw, transaction);
+  // Fastify has no hook around a handler, and `onRoute` misses the routes that are added before a plugin has loaded.
+  const route = Object.getOwnPropertySymbols(request).find(({ description }) => description === 'fastify.context');
+  if (route) keepContextInHandler(Reflect.get(request, route), 'handler', watchHandler);
+  transaction.run(done);
+}
+
+/** Acts on the ends of an async handler that Fastify ignores, which would keep the transaction open until its timeout. */
+function watchHandler(returned: unknown, args: unknown[]): void {
+  if (!(returned instanceof Promise)) return;
+  const [request, reply] = args as [FastifyRequest, FastifyReply];
+  returned
+    .then((payload) => {
+      const unanswered = payload === undefined && !reply.sent && !reply.raw.headersSent;
+      if (unanswered && request.socket.destroyed) reply.send();
+    })
+    .catch((thrown: unknown) => reply.sent && runningIn(request)?.sawError(thrown));
 }
 
 async function contentOf({ body, headers, raw }: FastifyRequest): Promise<Content> {

@@ -14,6 +14,7 @@ import { failureOf, park, rejected, reschedule, succeed } from '../../settle/rul
 import type { Settler } from '../../settle/settler.js';
 import type { TransactionContexts } from '../context.js';
 import type { HeldLease } from '../executor.js';
+import { isRolledBackResult } from './rolled-back.js';
 
 const TIMEOUT_MS = 3_600_000;
 const TRANSACTION_TIMEOUT_MS = 30_000;
@@ -70,10 +71,18 @@ export class GuardExecutor {
     try {
       let finish: Finish;
       try {
-        if (transaction)
-          return await this.inTransaction(request, timeoutMs, controller, (own) => work({ ...context, ...own }));
-        const value = await work(context);
-        returned = true;
+        let value: unknown;
+        if (transaction) {
+          try {
+            return await this.inTransaction(request, timeoutMs, controller, (own) => work({ ...context, ...own }));
+          } catch (thrown) {
+            if (!isRolledBackResult(thrown)) throw thrown;
+            value = thrown.value;
+          }
+        } else {
+          value = await work(context);
+          returned = true;
+        }
         finish = succeed(request, value, this.app.limits);
       } catch (thrown) {
         // Our signal stops the work at any point, as a crash does.

@@ -1,14 +1,17 @@
+import { randomUUID } from 'node:crypto';
 import type { GuardOptions } from '../../define/guard.js';
 import type { Once } from '../../define/once.js';
-import { inDoubt, isInDoubt, isRejection } from '../../define/outcomes.js';
+import { inDoubt, isRejection } from '../../define/outcomes.js';
 import { idempotencyKey } from '../../http/headers.js';
 import { digestValue } from '../../request/digest.js';
 import { OncewardError, SetupError } from '../../request/errors.js';
 import { checkRequestId } from '../../request/identity.js';
 import { type Content, digestPairs, isForm } from './content.js';
+import { openTransaction } from './open-transaction.js';
 import { type IdempotencyOptions, type Policy, toPolicy } from './options.js';
 import { Recording } from './recording.js';
 import { type Answer, fromStored, problem, type Reply, refusalOf, replayed, toStored } from './replies.js';
+import type { RouteTransaction } from './route-transaction.js';
 
 /** A request, as any framework can describe it. */
 export interface Incoming {
@@ -28,6 +31,8 @@ export type Decision =
   | { kind: 'reply'; reply: Reply }
   /** Run the route, and feed its answer to `recording`. */
   | { kind: 'record'; recording: Recording }
+  /** Run the route inside `transaction.run`, feed its answer to `transaction`, and send nothing until that has settled. */
+  | { kind: 'transact'; transaction: RouteTransaction }
   /** Run the route as if the middleware were not there. */
   | { kind: 'unprotected' };
 
@@ -44,14 +49,9 @@ export function isSafe(method: string): boolean {
   return SAFE_METHODS.has(method);
 }
 
-/** Whether a route's error decides what becomes of the key, whatever status the app would give it. */
-export function decidesOutcome(thrown: unknown): boolean {
-  return isInDoubt(thrown) || isRejection(thrown);
-}
-
 /** Every rule of the middleware. The frameworks' adapters only describe requests and carry answers. */
 export class Idempotency<Request extends object> {
-  private readonly policy: Policy<Request>;
+  readonly policy: Policy<Request>;
 
   constructor(
     private readonly once: Pick<Once, 'guard'>,
@@ -76,17 +76,18 @@ export class Idempotency<Request extends object> {
   }
 
   private async identify(request: Request, incoming: Incoming): Promise<Decision> {
-    const { field, required, body, maxBodyBytes, name, onCrash, timeoutMs, requireToken } = this.policy;
+    const { field, required, body, maxBodyBytes, name, onCrash, timeoutMs, requireToken, transaction } = this.policy;
     const { method, url, keyHeader } = incoming;
     const inForm = keyHeader === undefined && field !== false && isForm(incoming.contentType);
     let content = inForm ? await incoming.content(maxBodyBytes) : undefined;
     const key = keyHeader === undefined ? (field ? content?.form?.[field] : undefined) : keyIn(keyHeader);
-    if (key === undefined) {
-      if (!required) return { kind: 'unprotected' };
+    if (key === undefined && !required && !transaction) return { kind: 'unprotected' };
+    if (key === undefined && required) {
       const where = `an Idempotency-Key header${inForm ? ` or the field ${field}` : ''}`;
       throw new OncewardError('IDEMPOTENCY_KEY_MISSING', `Send ${where}: one value for each intent.`);
     }
-    const requestId = checkRequestId(key);
+    // A request with no key gets one that nobody can repeat, so that its writes are as atomic as any other's.
+    const requestId = key === undefined ? `keyless:${randomUUID()}` : checkRequestId(key);
     const scope = await this.scopeOf(request);
 
     if (body) content = { digest: digestValue(await body(request)) };
@@ -101,7 +102,21 @@ export class Idempotency<Request extends object> {
     const input = { method, path, query: digestPairs(url.slice(path.length + 1)), body: content.digest };
     const { waitMs = inForm ? FORM_WAIT_MS : 0 } = this.policy;
     Object.defineProperty(request, PROTECTED, { value: true });
-    return this.openGuard({ requestId, scope, input, name, onCrash, timeoutMs, requireToken, waitMs }, incoming);
+    const options = { requestId, scope, input, name, timeoutMs, requireToken, waitMs };
+    if (!transaction) return this.openGuard({ ...options, onCrash }, incoming);
+    return this.transact(request, options, key !== undefined);
+  }
+
+  private async transact(request: Request, options: GuardOptions, hasKey: boolean): Promise<Decision> {
+    const { replayHeaders, maxAnswerBytes } = this.policy;
+    const opening = await openTransaction(this.once, options, {
+      maxAnswerBytes,
+      // A hang-up changes nothing here, since a route that is cut short leaves nothing behind.
+      freesKey: (status) => this.whatRetryMeets(status, false) === 'rerun',
+      toStored: (answer) => (hasKey ? toStored(answer, replayHeaders, maxAnswerBytes) : { httpStatus: answer.status }),
+    });
+    if (opening.kind === 'transact') opening.transaction.attachTo(request);
+    return opening;
   }
 
   private async scopeOf(request: Request): Promise<string> {

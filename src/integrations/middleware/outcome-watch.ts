@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { isInDoubt } from '../../define/outcomes.js';
+import { isInDoubt, isRejection } from '../../define/outcomes.js';
 import { currentFrame } from '../../flow/frames.js';
 import { OUTCOME_LISTENERS, type OutcomeListener } from '../../flow/outcome-notes.js';
 
@@ -9,6 +9,11 @@ if (!(OUTCOME_LISTENERS in globalThis))
   Object.defineProperty(globalThis, OUTCOME_LISTENERS, { value: new AsyncLocalStorage() });
 const listeners: AsyncLocalStorage<OutcomeListener> = Reflect.get(globalThis, OUTCOME_LISTENERS);
 
+/** Whether a route's error decides what becomes of the key, whatever status the app would give it. */
+export function decidesOutcome(thrown: unknown): boolean {
+  return isInDoubt(thrown) || isRejection(thrown);
+}
+
 /**
  * Learns of a route's `reject` and `inDoubt` as they are called. A framework may catch the error before any middleware
  * can see it, as NestJS does.
@@ -16,6 +21,13 @@ const listeners: AsyncLocalStorage<OutcomeListener> = Reflect.get(globalThis, OU
 export class OutcomeWatch implements OutcomeListener {
   /** Doubts come first, and then rejections from the latest back. */
   private made: Error[] = [];
+  /** A route that runs in a transaction is in a frame from the start. */
+  private readonly routesFrame = currentFrame();
+
+  /** Whether the caller is inside `run`. */
+  get isCurrent(): boolean {
+    return listeners.getStore() === this;
+  }
 
   /** The outcome that counts if the route has failed. */
   get outcome(): Error | undefined {
@@ -28,7 +40,8 @@ export class OutcomeWatch implements OutcomeListener {
 
   note(outcome: Error): void {
     // The outcome of a command that the route executes belongs to that command's request.
-    if (currentFrame()) return;
+    const frame = currentFrame();
+    if (frame && frame !== this.routesFrame) return;
     const all = [outcome, ...this.made];
     this.made = [...all.filter(isInDoubt), ...all.filter((made) => !isInDoubt(made))].slice(0, MOST_KEPT);
   }

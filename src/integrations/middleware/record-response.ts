@@ -1,4 +1,4 @@
-import type { OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { ServerResponse } from 'node:http';
 import { finished, type Readable } from 'node:stream';
 import type { Recording } from './recording.js';
 import { type Reply, ROUTES_OWN_HEADERS } from './replies.js';
@@ -114,7 +114,7 @@ function watchHangUp(response: ServerResponse, recording: Recording): () => void
   return () => void (closeIsHeld && emit.call(response, 'close'));
 }
 
-function bytesAmong([chunk, encoding]: unknown[]): Uint8Array {
+export function bytesAmong([chunk, encoding]: unknown[]): Uint8Array {
   if (typeof chunk !== 'string') return chunk instanceof Uint8Array ? chunk : new Uint8Array();
   return Buffer.from(chunk, typeof encoding === 'string' ? (encoding as BufferEncoding) : undefined);
 }
@@ -123,7 +123,7 @@ function bytesAmong([chunk, encoding]: unknown[]): Uint8Array {
  * Reads the headers among the arguments of `writeHead`: an object, a list of pairs or a flat list. `getHeaders` may
  * show none of them.
  */
-function headersAmong(args: unknown[]): OutgoingHttpHeaders {
+export function headersAmong(args: unknown[]): Record<string, string[]> {
   const given = args.find((arg) => typeof arg === 'object') ?? {};
   const flat: unknown[] = !Array.isArray(given) || Array.isArray(given[0]) ? pairsOf(given).flat() : given;
   const headers: Record<string, string[]> = {};

@@ -29,6 +29,8 @@ export interface StoredAnswer {
   bodyBase64?: string;
   /** Set if the body was not stored, because it was too large or bypassed the framework. */
   bodyLost?: true;
+  /** With `transaction`, a random id of the run that gave this answer. */
+  run?: string;
 }
 
 /** Headers that a failed route may have set, and that must not go out with the reply that replaces its answer. */
@@ -69,6 +71,10 @@ export function fromStored(value: unknown): Reply {
 
 export function replayed(reply: Reply): Reply {
   return { ...reply, headers: { ...reply.headers, 'idempotent-replayed': 'true' } };
+}
+
+export function isReplay(reply: Reply): boolean {
+  return 'idempotent-replayed' in reply.headers;
 }
 
 function json(status: number, value: unknown, headers: Reply['headers'] = {}): Reply {
