@@ -86,7 +86,11 @@ async function runInTransaction(context: Context, next: Next, transaction: Route
   const earlierHeaders = new Headers(context.newResponse(null).headers);
   // Under @hono/node-server, a route can write to Node's response itself.
   const outgoing: ServerResponse | undefined = context.env?.outgoing;
-  if (outgoing) holdResponse(outgoing, transaction, { onlyIfWritten: true });
+  if (outgoing) {
+    const cookies = earlierHeaders.getSetCookie();
+    const earlier = { ...Object.fromEntries(earlierHeaders), 'set-cookie': cookies.length > 0 ? cookies : undefined };
+    holdResponse(outgoing, transaction, { earlierHeaders: earlier, onlyIfWritten: true });
+  }
   let unhandled: { thrown: unknown } | undefined;
   // The route is not awaited, since a timeout must be answered while it is still at work.
   transaction
@@ -123,9 +127,13 @@ async function collect(context: Context, transaction: RouteTransaction): Promise
   if (!context.finalized) throw new Error('The route gave no response.');
   const { status, headers, body } = context.res;
   transaction.begin(status, Object.fromEntries(headers));
-  for await (const chunk of body ?? []) {
-    transaction.add(Buffer.from(chunk));
-    if (transaction.ended) return;
+  const reader = body?.getReader();
+  // A stream that is still open after a timeout or at the size limit is told that nobody reads it.
+  transaction.settled.then(() => reader?.cancel()).catch(() => undefined);
+  while (reader && !transaction.ended) {
+    const { done, value } = await reader.read();
+    if (done) break;
+    transaction.add(Buffer.from(value));
   }
   transaction.end();
 }

@@ -139,7 +139,7 @@ describe.for(NAMES)('a route in a transaction, under %s', (name) => {
     for (const path of Object.keys(failing)) {
       const answer = await post(path, { headers: { connection: 'close' } });
       expectFailure(answer, 500, ['/large', '/endless'].includes(path) ? 'ANSWER_TOO_LARGE' : 'NOT_COMMITTED');
-      expect(answer.headers['x-earlier'] ?? path, path).toMatch(/kept|raw|half/);
+      expect(answer.headers['x-earlier'], path).toBe('kept');
       expect(await effects(path), path).toBe(0);
       if (path === '/plain') expect(JSON.stringify(world.logs)).toContain('foreign key');
       expect(await post(path), path).toMatchObject({ status: 201, replayed: false });

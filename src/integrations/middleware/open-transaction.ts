@@ -60,7 +60,7 @@ export function openTransaction(
   });
 }
 
-/** The reply for a transaction that did not commit, or is not known to have. The request's record has the cause. */
+/** The reply for a transaction that did not commit, or is not known to have. The guard has logged the cause. */
 function failureOf(thrown: unknown): Reply {
   if (isTimeout(thrown)) return problem(504, 'TIMED_OUT', 'The request took too long, and was rolled back.');
   const code = thrown instanceof OncewardError ? thrown.code : undefined;
