@@ -1,3 +1,4 @@
+import type { IncomingMessage } from 'node:http';
 import { finished } from 'node:stream';
 import type { ErrorRequestHandler, NextFunction, Request, RequestHandler, Response } from 'express';
 import type { Once } from '../define/once.js';
@@ -16,7 +17,7 @@ export type { StoredAnswer } from './middleware/replies.js';
 export type { RouteContext } from './middleware/route-transaction.js';
 
 /** Gives a route that runs with `transaction: true` its `tx`, `client`, `emit` and the rest. It throws for any other. */
-export function transactionOf(request: Request): RouteContext {
+export function transactionOf(request: IncomingMessage): RouteContext {
   return contextOf(request);
 }
 

@@ -9,23 +9,23 @@ import type {
   preValidationHookHandler,
 } from 'fastify';
 import type { Once } from '../define/once.js';
+import { failIfCancelled, responseIn, runInTransaction } from './fastify-transaction.js';
 import { type Content, contentOfParsed, EMPTY, hasBody } from './middleware/content.js';
 import { Idempotency, isSafe } from './middleware/core.js';
-import { holdResponse, sendExactly } from './middleware/hold-response.js';
-import { keepContextInEvents, keepContextInHandler } from './middleware/keep-context.js';
+import { sendExactly } from './middleware/hold-response.js';
 import type { IdempotencyOptions } from './middleware/options.js';
 import { decidesOutcome } from './middleware/outcome-watch.js';
 import { recordStream } from './middleware/record-stream.js';
 import type { Recording } from './middleware/recording.js';
 import { isReplay, ROUTES_OWN_HEADERS } from './middleware/replies.js';
-import { contextOf, type RouteContext, type RouteTransaction, runningIn } from './middleware/route-transaction.js';
+import { contextOf, type RouteContext, runningIn } from './middleware/route-transaction.js';
 
 export type { IdempotencyOptions } from './middleware/options.js';
 export type { StoredAnswer } from './middleware/replies.js';
 export type { RouteContext } from './middleware/route-transaction.js';
 
 /** Gives a route that runs with `transaction: true` its `tx`, `client`, `emit` and the rest. It throws for any other. */
-export function transactionOf(request: FastifyRequest): RouteContext {
+export function transactionOf(request: Pick<FastifyRequest, 'id' | 'is404'>): RouteContext {
   return contextOf(request);
 }
 
@@ -124,6 +124,8 @@ function hooksFor(core: Idempotency<FastifyRequest>): IdempotencyHooks {
     },
 
     onSend(request, reply, payload, done) {
+      const transaction = runningIn(request);
+      if (transaction) return done(null, failIfCancelled(payload, transaction));
       const progress = progressByRequest.get(request);
       if (!progress || progress.state === 'sent') return done(null, payload);
       // An async handler that calls `send` and returns nothing makes Fastify send again, as nothing has gone out yet.
@@ -142,33 +144,6 @@ function hooksFor(core: Idempotency<FastifyRequest>): IdempotencyHooks {
   };
 }
 
-/** The answer is held at Node's response, below Fastify, so that hijacked replies and late hooks are held too. */
-function runInTransaction(
-  request: FastifyRequest,
-  reply: FastifyReply,
-  done: () => void,
-  transaction: RouteTransaction,
-): void {
-  holdResponse(reply.raw, transaction, { earlierHeaders: reply.getHeaders() });
-  keepContextInEvents(request.raw, transaction);
-  // Fastify has no hook around a handler, and `onRoute` misses the routes that are added before a plugin has loaded.
-  const route = Object.getOwnPropertySymbols(request).find(({ description }) => description === 'fastify.context');
-  if (route) keepContextInHandler(Reflect.get(request, route), 'handler', watchHandler);
-  transaction.run(done);
-}
-
-/** Acts on the ends of an async handler that Fastify ignores, which would keep the transaction open until its timeout. */
-function watchHandler(returned: unknown, args: unknown[]): void {
-  if (!(returned instanceof Promise)) return;
-  const [request, reply] = args as [FastifyRequest, FastifyReply];
-  returned
-    .then((payload) => {
-      const unanswered = payload === undefined && !reply.sent && !reply.raw.headersSent;
-      if (unanswered && request.socket.destroyed) reply.send();
-    })
-    .catch((thrown: unknown) => reply.sent && runningIn(request)?.sawError(thrown));
-}
-
 async function contentOf({ body, headers, raw }: FastifyRequest): Promise<Content> {
   // HTTP/2 need not declare a body, but one without a type never gets this far.
   const mayHaveBody = hasBody(headers) || (raw.httpVersionMajor > 1 && headers['content-type'] !== undefined);
@@ -177,7 +152,7 @@ async function contentOf({ body, headers, raw }: FastifyRequest): Promise<Conten
 
 /** Records a route's answer, and gives the payload to send in place of `payload`. */
 async function store(reply: FastifyReply, payload: unknown, recording: Recording): Promise<unknown> {
-  const response = Object.prototype.toString.call(payload) === '[object Response]' ? (payload as Response) : undefined;
+  const response = responseIn(payload);
   const status = response?.status ?? reply.statusCode;
   const headers = reply.getHeaders();
   let body = response ? response.body : payload;

@@ -148,6 +148,33 @@ test('under Fastify, a handler that returns nothing commits though its caller ha
   expect(await send('k')).toMatchObject({ status: 200, replayed: true });
 });
 
+test('under Fastify, a stream that a hang-up cuts short is not committed as the answer', async ({ world }) => {
+  const text = () => new Blob(['one two']).stream();
+  const bodies = { '/node': () => Readable.fromWeb(text()), '/web': text, '/response': () => new Response(text()) };
+  const waiting = [];
+  const routes = Object.fromEntries(
+    Object.entries(bodies).map(([path, body]) => [
+      path,
+      async ({ run }) => {
+        if (run === 1) await new Promise((resolve) => waiting.push(resolve));
+        return { body: body() };
+      },
+    ]),
+  );
+  const { post, hangUp, effects } = await openBooks(world, 'Fastify', routes, { waitMs: 10_000 });
+  for (const path of Object.keys(routes)) {
+    const controller = new AbortController();
+    post(path, { signal: controller.signal }).catch(() => undefined);
+    const goOn = await until(() => waiting.pop());
+    await hangUp(controller);
+    goOn();
+    expect({ ...(await post(path)), effects: await effects(path) }, path).toMatchObject({
+      text: 'one two',
+      effects: 1,
+    });
+  }
+});
+
 test("under Hono with no server, an error that onError throws again reaches the app's caller", async ({ world }) => {
   const app = new Hono().use(forHono.idempotency(await open(world), OPTIONS)).onError((error) => Promise.reject(error));
   app.post('/:name', async (c) => {

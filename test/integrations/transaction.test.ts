@@ -60,6 +60,7 @@ describe.for(NAMES)('a route in a transaction, under %s', (name) => {
         stored(400, 0),
       ],
       '/thrown-and-redirected': [throwing(() => Object.assign(new Error('no'), { status: 303 })), stored(303, 0)],
+      '/thrown-and-passed-off': [throwing(() => Object.assign(new Error('no'), { status: 200 })), freed(500)],
       '/busy': [() => ({ status: 429 }), freed(429)],
       '/broken': [() => ({ status: 500 }), freed(500)],
       '/gateway': [() => ({ status: 504 }), freed(504)],

@@ -32,6 +32,9 @@ export function openTransaction(
       proceed({ kind: 'transact', transaction });
       const answer = await transaction.answer;
       answeredWithError = answer.status >= 400;
+      if (transaction.threw && answer.status < 300) {
+        throw new Error(`The route threw, so its writes cannot commit, but the app answered ${answer.status}.`);
+      }
       if (rules.freesKey(answer.status)) throw new Error(`The route answered ${answer.status}.`);
       const stored: StoredAnswer = { ...rules.toStored(answer), run };
       if (answeredWithError || transaction.threw) throw rollBackWith(stored);
