@@ -45,12 +45,16 @@ test('a killed process has sent no byte and leaves nothing, and the retry simply
   }
 });
 
-test('a commit that waits for longer than the timeout is an error', async ({ world }) => {
+test('a connection that Postgres ends in mid-commit gives an error', async ({ world }) => {
   const route = ({ client }) => client.query('insert into effects (gate) values (7)').then(() => ({ status: 201 }));
-  const { post } = await openBooks(world, 'Express 5', { '/': route }, { timeoutMs: 500 });
+  const { post } = await openBooks(world, 'Express 5', { '/': route });
   const holder = await world.session();
   await holder.query('select pg_advisory_lock(7)');
-  expect(await post('/')).toMatchObject({ status: 503 });
+  const first = post('/');
+  const waiting = `pg_stat_activity where datname = current_database() and wait_event = 'advisory'`;
+  await until(() => world.count(waiting));
+  await world.sql(`select pg_terminate_backend(pid) from ${waiting}`);
+  expect(await first).toMatchObject({ status: 503, code: 'UNAVAILABLE' });
   await holder.query('select pg_advisory_unlock(7)');
   expect(await world.count('effects')).toBe(0);
   await until(async () => (await post('/')).status === 201);
