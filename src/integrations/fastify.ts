@@ -9,15 +9,25 @@ import type {
   preValidationHookHandler,
 } from 'fastify';
 import type { Once } from '../define/once.js';
+import { failIfCancelled, responseIn, runInTransaction } from './fastify-transaction.js';
 import { type Content, contentOfParsed, EMPTY, hasBody } from './middleware/content.js';
-import { decidesOutcome, Idempotency, isSafe } from './middleware/core.js';
+import { Idempotency, isSafe } from './middleware/core.js';
+import { sendExactly } from './middleware/hold-response.js';
 import type { IdempotencyOptions } from './middleware/options.js';
+import { decidesOutcome } from './middleware/outcome-watch.js';
 import { recordStream } from './middleware/record-stream.js';
 import type { Recording } from './middleware/recording.js';
-import { ROUTES_OWN_HEADERS } from './middleware/replies.js';
+import { isReplay, ROUTES_OWN_HEADERS } from './middleware/replies.js';
+import { contextOf, type RouteContext, runningIn } from './middleware/route-transaction.js';
 
 export type { IdempotencyOptions } from './middleware/options.js';
 export type { StoredAnswer } from './middleware/replies.js';
+export type { RouteContext } from './middleware/route-transaction.js';
+
+/** Gives a route that runs with `transaction: true` its `tx`, `client`, `emit` and the rest. It throws for any other. */
+export function transactionOf(request: Pick<FastifyRequest, 'id' | 'is404'>): RouteContext {
+  return contextOf(request);
+}
 
 export interface IdempotencyHooks {
   preValidation: preValidationHookHandler;
@@ -74,14 +84,19 @@ function hooksFor(core: Idempotency<FastifyRequest>): IdempotencyHooks {
       deciding
         .then((decision) => {
           if (reply.sent) {
-            if (decision.kind === 'record') decision.recording.fail(new Error('It ended before its route ran.'));
+            const tooLate = new Error('It ended before its route ran.');
+            if (decision.kind === 'record') decision.recording.fail(tooLate);
+            if (decision.kind === 'transact') decision.transaction.fail(tooLate);
             return;
           }
           if (decision.kind === 'reply') {
             const given = decision.reply;
+            // A transaction stores what the `onSend` hooks have made of an answer, so they must not change it again.
+            if (core.policy.transaction && isReplay(given)) return sendExactly(reply.raw, given, reply.getHeaders());
             reply.code(given.status).headers(given.headers);
             return void reply.send(given.body.length > 0 ? given.body : undefined);
           }
+          if (decision.kind === 'transact') return runInTransaction(request, reply, done, decision.transaction);
           if (decision.kind === 'record') {
             const { recording } = decision;
             const progress: Progress = { recording, state: 'running' };
@@ -98,6 +113,7 @@ function hooksFor(core: Idempotency<FastifyRequest>): IdempotencyHooks {
     },
 
     onError(request, _reply, thrown, done) {
+      runningIn(request)?.sawError(thrown);
       const progress = progressByRequest.get(request);
       if (progress?.state !== 'running') return done();
       if (decidesOutcome(thrown)) progress.recording.fail(thrown);
@@ -108,6 +124,8 @@ function hooksFor(core: Idempotency<FastifyRequest>): IdempotencyHooks {
     },
 
     onSend(request, reply, payload, done) {
+      const transaction = runningIn(request);
+      if (transaction) return done(null, failIfCancelled(payload, transaction));
       const progress = progressByRequest.get(request);
       if (!progress || progress.state === 'sent') return done(null, payload);
       // An async handler that calls `send` and returns nothing makes Fastify send again, as nothing has gone out yet.
@@ -134,7 +152,7 @@ async function contentOf({ body, headers, raw }: FastifyRequest): Promise<Conten
 
 /** Records a route's answer, and gives the payload to send in place of `payload`. */
 async function store(reply: FastifyReply, payload: unknown, recording: Recording): Promise<unknown> {
-  const response = Object.prototype.toString.call(payload) === '[object Response]' ? (payload as Response) : undefined;
+  const response = responseIn(payload);
   const status = response?.status ?? reply.statusCode;
   const headers = reply.getHeaders();
   let body = response ? response.body : payload;
