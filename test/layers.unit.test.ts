@@ -5,7 +5,7 @@ import { ROOT } from './support/programs.js';
 
 /** From the top down. A part imports only parts on later lines. */
 const LAYERS = [
-  ['cli', 'testing'],
+  ['cli', 'testing', 'integrations/nestjs'],
   ['index'],
   ['runtime'],
   ['dashboard', 'integrations'],
@@ -32,6 +32,9 @@ const OWNERS: Record<string, string> = {
   bullmq: 'adapters/bullmq',
   kafkajs: 'adapters/kafka',
   fastify: 'http',
+  '@nestjs/common': 'integrations/nestjs',
+  '@nestjs/core': 'integrations/nestjs',
+  rxjs: 'integrations/nestjs',
 };
 
 /** These files, and all that they load, do no I/O. */
@@ -40,7 +43,7 @@ const PURE = ['src/schedule/policy.ts', 'src/settle/rules.ts', 'src/execute/work
 const STATIC_IMPORT = /^(?:import|export)\s+(type\s)?(?:[\w\s{},*$]*?\sfrom\s+)?'([^']+)'/gm;
 const DYNAMIC_IMPORT = /(typeof\s+)?\b(?:import|require)\(\s*'([^']+)'/g;
 
-const partOf = (path: string) => path.split('/')[1]?.replace(/\.[jt]s$/, '') ?? '';
+const partOf = (path: string) => /^[^/]*\/(integrations\/nestjs(?=\/)|[^/.]*)/.exec(path)?.[1] ?? '';
 const depthOf = (part: string) => LAYERS.findIndex((layer) => layer.includes(part));
 
 function faultOf(file: string, specifier: string, typeOnly: boolean) {

@@ -15,14 +15,16 @@ export async function loadApp(path: string): Promise<App> {
   }
   registerCommonJs();
   registerEsm();
-  let exported: { default?: unknown } | undefined;
+  let candidates: unknown[];
   try {
-    exported = (await import(pathToFileURL(file).href)).default;
+    const exported = (await import(pathToFileURL(file).href)).default;
+    // CommonJS that was compiled from `export default` has the app one level down. It has no top-level await either,
+    // so the app may be a promise.
+    candidates = await Promise.all([exported, exported?.default]);
   } catch (error) {
     throw error instanceof SetupError ? error : new SetupError(loadFault(path, error), { cause: error });
   }
-  // CommonJS that was compiled from `export default` has the app one level down.
-  const app = [exported, exported?.default].find(isApp);
+  const app = candidates.find(isApp);
   if (app) return app;
   throw new SetupError(`The default export of ${path} is not an app. End it with: export default defineApp({ ... })`);
 }

@@ -1,4 +1,4 @@
-import { symlinkSync, writeFileSync } from 'node:fs';
+import { readdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Child } from '../support/child.js';
 import { expect, ROOT, test } from '../support/index.js';
@@ -45,6 +45,18 @@ test('the tarball passes the package linters, and works in a CommonJS project', 
   writeFileSync(join(project, 'a.cjs'), "console.log(typeof require('onceward').connect)");
   writeFileSync(join(project, 'a.mjs'), "import { connect } from 'onceward'; console.log(typeof connect)");
   expect(await sh(project, 'node a.cjs && node a.mjs')).toBe('function\nfunction');
+
+  // Nest is an optional peer: absent until now, and all that its entry point needs.
+  expect(readdirSync(join(project, 'node_modules'))).not.toContain('@nestjs');
+  await sh(project, `${INSTALL} @nestjs/core@12 @nestjs/common@12`);
+  const useNest = `NestFactory.createApplicationContext(
+    OncewardModule.forRoot({ app: { name: 'wallets' }, connect: { database: '${world.databaseUrl}' } }), { logger: false },
+  ).then(async (nest) => { console.log((await nest.get(ONCE).health()).ready); await nest.close(); })`;
+  const loadNest = (load) =>
+    `const { NestFactory } = ${load}('@nestjs/core'), { OncewardModule, ONCE } = ${load}('onceward/nestjs');`;
+  writeFileSync(join(project, 'nest.cjs'), loadNest('require') + useNest);
+  writeFileSync(join(project, 'nest.mjs'), loadNest('await import') + useNest);
+  expect(await sh(project, 'node nest.cjs && node nest.mjs')).toBe('true\ntrue');
 });
 
 test('installed from a git URL, it works in an ESM project', async ({ world }) => {

@@ -30,7 +30,7 @@ function completed(page, code) {
   ];
   const taken = new Set(
     code
-      .match(/^import .*?from|^(export )?(const|function) \w+/gm)
+      .match(/^import .*?from|^(export )?(const|function|class) \w+/gm)
       ?.join(' ')
       .match(/\w+/g),
   );
@@ -55,7 +55,10 @@ test('every snippet of TypeScript or JavaScript compiles against the package', (
     }
   }
   const compilerOptions = { module: 'nodenext', strict: true, skipLibCheck: true, noEmit: true, types: ['node'] };
-  write('tsconfig.json', JSON.stringify({ compilerOptions, include: ['manual'] }));
+  write(
+    'tsconfig.json',
+    JSON.stringify({ compilerOptions: { ...compilerOptions, experimentalDecorators: true }, include: ['manual'] }),
+  );
   const tsc = [join(ROOT, 'node_modules/typescript/bin/tsc'), '--listFiles'];
   const { stdout, status } = spawnSync(process.execPath, tsc, { cwd: world.folder, encoding: 'utf8', timeout: 80_000 });
   expect(stdout.split('\n').filter((line) => line && !line.startsWith('/'))).toEqual([]);

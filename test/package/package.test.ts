@@ -101,5 +101,5 @@ test.for([
     console.log('outcome', JSON.stringify([...new Set(packages)].filter(Boolean)));`;
   const loaded = await outcomeOf(format, script);
   expect(loaded).toEqual(expect.arrayContaining(['onceward', 'drizzle-orm']));
-  expect(loaded.filter((name) => /bullmq|ioredis|kafka|pglite|fastify/.test(name))).toEqual([]);
+  expect(loaded.filter((name) => /bullmq|ioredis|kafka|pglite|fastify|nestjs|rxjs/.test(name))).toEqual([]);
 });

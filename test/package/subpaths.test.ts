@@ -32,6 +32,16 @@ describe.for([
     expect(urls.filter((url) => /node_modules|dist\/\w+\/(?!client|flow|request)/.test(url))).toEqual([]);
   });
 
+  test('the NestJS module loads no platform of Nest, no broker and no testing kit', () => {
+    const { names, urls } = loading('nestjs');
+    expect(names.join(' ')).toBe(
+      'Idempotent InjectOnce ONCE OnceCommands OncewardExceptionFilter OncewardModule appOf openInKit',
+    );
+    expect(urls).toContainEqual(expect.stringContaining('node_modules/@nestjs/core'));
+    const unwanted = /node_modules\/(@nestjs\/(?!core|common)|express|fastify|bullmq|ioredis|kafka)|dist\/\w+\/testing/;
+    expect(urls.filter((url) => unwanted.test(url))).toEqual([]);
+  });
+
   test('the testing kit loads no broker, web server or test runner', () => {
     const { names, urls } = loading('testing');
     expect(names).toEqual(['CrashTestError', 'crashTest', 'startKit']);
