@@ -35,7 +35,7 @@ describe.for([
   test('the NestJS module loads no platform of Nest, no broker and no testing kit', () => {
     const { names, urls } = loading('nestjs');
     expect(names.join(' ')).toBe(
-      'Idempotent InjectOnce ONCE OnceCommands OncewardExceptionFilter OncewardModule appOf openInKit',
+      'Idempotent InjectOnce ONCE OnceCommands OncewardExceptionFilter OncewardModule appOf openInKit transactionOf',
     );
     expect(urls).toContainEqual(expect.stringContaining('node_modules/@nestjs/core'));
     const unwanted = /node_modules\/(@nestjs\/(?!core|common)|express|fastify|bullmq|ioredis|kafka)|dist\/\w+\/testing/;

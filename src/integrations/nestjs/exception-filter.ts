@@ -20,7 +20,12 @@ export class OncewardExceptionFilter implements ExceptionFilter {
     const reply = refusalOf(thrown);
     if (!reply || host.getType() !== 'http') throw thrown;
     const response = host.switchToHttp().getResponse<object>();
-    return platformOf(response).send(response, reply);
+    const platform = platformOf(response);
+    const written = platform.nodeResponse(response);
+    if (!written.headersSent) platform.send(response, reply);
+    // Half an answer must not look whole to the caller.
+    else if (!written.writableEnded) written.destroy();
+    return undefined;
   }
 }
 Catch(OncewardError, AnyRejection)(OncewardExceptionFilter);

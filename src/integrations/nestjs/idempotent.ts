@@ -13,6 +13,7 @@ import { catchError, type Observable, of } from 'rxjs';
 import type { Once } from '../../define/once.js';
 import { SetupError } from '../../request/errors.js';
 import { type IdempotencyOptions, toPolicy } from '../middleware/options.js';
+import { contextOf, type RouteContext } from '../middleware/route-transaction.js';
 import { classesOf } from './commands.js';
 import { type Middleware, type Platform, platformOf } from './platforms.js';
 import { ONCE } from './tokens.js';
@@ -31,6 +32,11 @@ export function Idempotent<Request>(options: IdempotencyOptions<Request>): Class
   // Wrong options are refused as the class is defined, and not at its first request.
   toPolicy(options);
   return applyDecorators(SetMetadata(ROUTE_OPTIONS, options), UseInterceptors(IdempotentInterceptor));
+}
+
+/** Gives a route that runs with `transaction: true` its `tx`, `client`, `emit` and the rest. It throws for any other. */
+export function transactionOf(request: object): RouteContext {
+  return contextOf(request);
 }
 
 /** Nest ignores an interceptor on an ordinary provider, such as a queue's processor, which would run unprotected. */
@@ -106,18 +112,27 @@ class IdempotentInterceptor implements NestInterceptor {
 Inject(ONCE)(IdempotentInterceptor, undefined, 0);
 
 /**
- * Calls `then` once an answer has been written, and returns the function that cancels this. A hang-up alone does not
- * count, since the route may still be about to run, and its answer must then be recorded.
+ * Calls `then` once an answer has been sent, or written for a caller who has gone. It returns the function that cancels
+ * this. A hang-up alone does not count, since the route may still be about to run, and its answer must be recorded.
  */
 function afterAnswer(response: ServerResponse, then: () => void): () => void {
-  const { end } = response;
   let waiting = true;
+  const check = (): void => {
+    const over = response.writableFinished || (response.destroyed && response.writableEnded);
+    if (over) answered();
+  };
+  const answered = (): void => {
+    if (waiting) then();
+  };
+  const { end } = response;
   response.end = ((...args: Parameters<typeof end>) => {
-    const ended = end.apply(response, args);
-    if (waiting) setImmediate(() => waiting && then());
-    return ended;
+    if (waiting) setImmediate(check);
+    return end.apply(response, args);
   }) as typeof end;
+  response.on('finish', answered).on('close', check);
+  process.nextTick(check);
   return () => {
     waiting = false;
+    response.off('finish', answered).off('close', check);
   };
 }

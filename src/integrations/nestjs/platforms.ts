@@ -29,7 +29,7 @@ export interface Platform<Req = object, Res = object> {
 const express: Platform<Request, Response> = {
   middleware: (once, options) => ({ enter: forExpress(once, options), sawError: idempotencyErrors }),
   nodeResponse: (response) => response,
-  send: (response, reply) => void (response.headersSent ? response.destroy() : sendReply(response, reply)),
+  send: (response, reply) => sendReply(response, reply),
   answeringMethods: ['setHeader', 'removeHeader', 'writeHead', 'send', 'json', 'redirect', 'render', 'end'],
 };
 
@@ -48,10 +48,7 @@ const fastify: Platform<FastifyRequest, FastifyReply> = {
     };
   },
   nodeResponse: (reply) => reply.raw,
-  send(reply, { status, headers, body }) {
-    if (reply.raw.headersSent) reply.raw.destroy();
-    else reply.code(status).headers(headers).send(body);
-  },
+  send: (reply, { status, headers, body }) => void reply.code(status).headers(headers).send(body),
   answeringMethods: ['send', 'redirect', 'view'],
 };
 

@@ -17,6 +17,9 @@ const parcels = pgTable('parcels', {
 const parcel = defineMachine({
   name: 'parcel',
   table: parcels,
+  id: parcels.id,
+  state: parcels.status,
+  version: parcels.version,
   transitions: { ship: { from: ['new'], to: 'shipped' } },
 });
 
