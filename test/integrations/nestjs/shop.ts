@@ -51,7 +51,7 @@ export class OrderCommands {
     name: 'remind',
     input: z.object({ sku: z.string() }),
     handle: async ({ input, step }) => {
-      await step.sleep('a day', 86_400_000);
+      await step.sleep('a day', { ms: 86_400_000 });
       await step.transaction('note', async ({ client }) => {
         await client.query('insert into effects values ($1)', [`reminded of ${this.prices.of(input.sku)}`]);
       });
