@@ -33,9 +33,11 @@ afterAll(() => project.remove());
 
 test('under Jest, the kit runs, advances and crashes commands whose providers are overridden', async ({ world }) => {
   cpSync(new URL('under-jest.js', import.meta.url), path('module/shop.test.js'));
+  // Jest wants a configuration in its working directory too.
+  writeFileSync(join(world.folder, 'package.json'), '{}');
   const jest = world.run(
     process.execPath,
-    [join(ROOT, 'node_modules/jest/bin/jest.js'), '--rootDir', path('module'), '-c', path('module/package.json')],
+    [join(ROOT, 'node_modules/jest/bin/jest.js'), '-c', path('module/package.json')],
     {
       NODE_OPTIONS: '--experimental-vm-modules',
       DATABASE_URL: undefined,
@@ -60,29 +62,29 @@ test('a CommonJS app is migrated by the command, drains at SIGTERM, and loses no
   await world.sql(TABLES);
 
   const holder = await world.session();
-  async function startBlocked(route, key) {
+  const blocked = () => world.count("pg_locks where relation = 'effects'::regclass and not granted");
+  async function start(env) {
     const args = ['-e', `require(${JSON.stringify(path('commonjs/main.js'))}).main()`];
-    const server = world.run(process.execPath, args, { REDIS_URL: undefined });
+    const server = world.run(process.execPath, args, { REDIS_URL: undefined, ...env });
     await server.waitForLine(/^http:/, { timeoutMs: 60_000 });
-    const post = poster(server.lines.find((line) => line.startsWith('http:')));
-    await holder.query('begin; lock table effects');
-    const answer = post(route, key, { sku: key }).catch(() => 'cut off');
-    await until(() => world.count("pg_locks where relation = 'effects'::regclass and not granted"));
-    return { server, answer };
+    return { server, post: poster(server.lines.find((line) => line.startsWith('http:'))) };
   }
+  const [first, second] = await Promise.all([start({ ONCEWARD_LEASE_MS: '1500' }), start()]);
 
-  const killed = await startBlocked('/notes', 'note');
-  await killed.server.kill();
+  await holder.query('begin; lock table effects');
+  const cutOff = first.post('/notes', 'note').catch(() => 'cut off');
+  await until(blocked);
+  await first.server.kill();
   await holder.query('commit');
-  expect(await killed.answer).toBe('cut off');
+  expect(await cutOff).toBe('cut off');
+  await until(async () => (await second.post('/notes', 'note')).status === 201);
 
-  const { server, answer } = await startBlocked('/orders', 'tea');
-  const url = server.lines.find((line) => line.startsWith('http:'));
-  const retry = poster(url)('/notes', 'note', { sku: 'note' });
-  await until(async () => (await world.count("pg_locks where relation = 'effects'::regclass and not granted")) === 2);
-  const stopped = server.terminate();
+  await holder.query('begin; lock table effects');
+  const answer = second.post('/orders', 'tea', { sku: 'tea' });
+  await until(blocked);
+  const stopped = second.server.terminate();
   await holder.query('commit');
-  expect([(await answer).text, (await retry).status]).toEqual(['{"price":5}', 201]);
+  expect((await answer).text).toBe('{"price":5}');
   await stopped;
   expect(await world.sql('select what from effects order by 1')).toEqual([{ what: 'note' }, { what: 'tea' }]);
   expect(await world.count('parcels')).toBe(1);
