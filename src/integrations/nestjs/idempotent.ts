@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import type { ServerResponse } from 'node:http';
 import {
   applyDecorators,
@@ -9,7 +10,7 @@ import {
   UseInterceptors,
 } from '@nestjs/common';
 import { MetadataScanner, type ModulesContainer } from '@nestjs/core';
-import { catchError, type Observable, of } from 'rxjs';
+import { catchError, Observable, of, type Subscriber } from 'rxjs';
 import type { Once } from '../../define/once.js';
 import { SetupError } from '../../request/errors.js';
 import { type IdempotencyOptions, toPolicy } from '../middleware/options.js';
@@ -94,7 +95,7 @@ class IdempotentInterceptor implements NestInterceptor {
       // Nest runs the route in the asynchronous context from which `handle` is called, and that holds the transaction.
       (next) =>
         middleware.enter(request, response, (error) =>
-          next(error ? Promise.reject(error) : route.handle().pipe(catchError(showError))),
+          next(error ? Promise.reject(error) : inThisContext(route.handle().pipe(catchError(showError)))),
         ),
       of(undefined),
     ) as Promise<Observable<unknown>>;
@@ -110,6 +111,11 @@ class IdempotentInterceptor implements NestInterceptor {
   }
 }
 Inject(ONCE)(IdempotentInterceptor, undefined, 0);
+
+/** Keeps the outer interceptors in the route's transaction too. Whether Nest does so depends on its version. */
+function inThisContext(source: Observable<unknown>): Observable<unknown> {
+  return new Observable(AsyncResource.bind((subscriber: Subscriber<unknown>) => source.subscribe(subscriber)));
+}
 
 /**
  * Calls `then` once an answer has been sent, or written for a caller who has gone. It returns the function that cancels

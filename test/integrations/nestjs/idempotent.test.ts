@@ -241,6 +241,7 @@ test('a call that is not over HTTP is refused', async ({ world }) => {
   const nest = await startContext(world, {
     imports: [OncewardModule.forRoot(optionsFor(world))],
     controllers: [Messages],
+    providers: [Messages],
   });
   const messages = nest.get(Messages);
   // This is how Nest's GraphQL package, among others, puts interceptors around a method.

@@ -71,10 +71,10 @@ test('the worker runs only while every provider works, and Once works in every h
     }
     async onModuleDestroy() {
       events.push('database closed');
-      await this.pool.end();
+      if (!this.pool.ending) await this.pool.end();
     }
     async onApplicationShutdown() {
-      events.push((await this.once.lookup('r')).status);
+      if (!events.includes('succeeded')) events.push((await this.once.lookup('r')).status);
     }
   }
   @Global()

@@ -14,8 +14,9 @@ export function optionsFor(world, more = {}) {
 export async function startContext(world, metadata) {
   const nest = await Test.createTestingModule(metadata).compile();
   nest.useLogger(false);
+  await nest.init();
   world.onClose(() => nest.close());
-  return nest.init();
+  return nest;
 }
 
 export async function listen(world, platform, metadata, configure = (_nest) => {}) {
