@@ -45,12 +45,16 @@ test('a killed process has sent no byte and leaves nothing, and the retry simply
   }
 });
 
-test('a commit that waits for longer than the timeout is an error', async ({ world }) => {
+test('a connection that Postgres ends in mid-commit gives an error', async ({ world }) => {
   const route = ({ client }) => client.query('insert into effects (gate) values (7)').then(() => ({ status: 201 }));
-  const { post } = await openBooks(world, 'Express 5', { '/': route }, { timeoutMs: 500 });
+  const { post } = await openBooks(world, 'Express 5', { '/': route });
   const holder = await world.session();
   await holder.query('select pg_advisory_lock(7)');
-  expect(await post('/')).toMatchObject({ status: 503 });
+  const first = post('/');
+  const waiting = `pg_stat_activity where datname = current_database() and wait_event = 'advisory'`;
+  await until(() => world.count(waiting));
+  await world.sql(`select pg_terminate_backend(pid) from ${waiting}`);
+  expect(await first).toMatchObject({ status: 503, code: 'UNAVAILABLE' });
   await holder.query('select pg_advisory_unlock(7)');
   expect(await world.count('effects')).toBe(0);
   await until(async () => (await post('/')).status === 201);
@@ -146,6 +150,33 @@ test('under Fastify, a handler that returns nothing commits though its caller ha
   left.open();
   await until(() => world.count('effects'));
   expect(await send('k')).toMatchObject({ status: 200, replayed: true });
+});
+
+test('under Fastify, a stream that a hang-up cuts short is not committed as the answer', async ({ world }) => {
+  const text = () => new Blob(['one two']).stream();
+  const bodies = { '/node': () => Readable.fromWeb(text()), '/web': text, '/response': () => new Response(text()) };
+  const waiting = [];
+  const routes = Object.fromEntries(
+    Object.entries(bodies).map(([path, body]) => [
+      path,
+      async ({ run }) => {
+        if (run === 1) await new Promise((resolve) => waiting.push(resolve));
+        return { body: body() };
+      },
+    ]),
+  );
+  const { post, hangUp, effects } = await openBooks(world, 'Fastify', routes, { waitMs: 10_000 });
+  for (const path of Object.keys(routes)) {
+    const controller = new AbortController();
+    post(path, { signal: controller.signal }).catch(() => undefined);
+    const goOn = await until(() => waiting.pop());
+    await hangUp(controller);
+    goOn();
+    expect({ ...(await post(path)), effects: await effects(path) }, path).toMatchObject({
+      text: 'one two',
+      effects: 1,
+    });
+  }
 });
 
 test("under Hono with no server, an error that onError throws again reaches the app's caller", async ({ world }) => {
