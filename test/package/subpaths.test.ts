@@ -20,7 +20,13 @@ describe.for([
 
   test('the middleware and the wrapper load no other package and none of the pipeline', () => {
     const { names, urls } = loading('express', 'fastify', 'hono', 'bullmq');
-    expect(names).toEqual(['guardProcessor', 'idempotency', 'idempotencyErrors', 'transactionalProcessor']);
+    expect(names).toEqual([
+      'guardProcessor',
+      'idempotency',
+      'idempotencyErrors',
+      'transactionOf',
+      'transactionalProcessor',
+    ]);
     expect(urls).toContainEqual(expect.stringContaining(`dist/${build}/integrations/middleware/core.js`));
     expect(urls.filter((url) => /node_modules|dist\/\w+\/(pipeline|postgres|redis)/.test(url))).toEqual([]);
   });
