@@ -20,7 +20,13 @@ describe.for([
 
   test('the middleware and the wrapper load no other package and none of the pipeline', () => {
     const { names, urls } = loading('express', 'fastify', 'hono', 'bullmq');
-    expect(names).toEqual(['guardProcessor', 'idempotency', 'idempotencyErrors', 'transactionalProcessor']);
+    expect(names).toEqual([
+      'guardProcessor',
+      'idempotency',
+      'idempotencyErrors',
+      'transactionOf',
+      'transactionalProcessor',
+    ]);
     expect(urls).toContainEqual(expect.stringContaining(`dist/${build}/integrations/middleware/core.js`));
     expect(urls.filter((url) => /node_modules|dist\/\w+\/(pipeline|postgres|redis)/.test(url))).toEqual([]);
   });
@@ -37,6 +43,16 @@ describe.for([
     expect(names).toEqual(['ClientError', 'createClient']);
     expect(urls).toContainEqual(expect.stringContaining(`dist/${build}/client/retrying-http.js`));
     expect(urls.filter((url) => /node_modules|dist\/\w+\/(?!client|flow|request)/.test(url))).toEqual([]);
+  });
+
+  test('the NestJS module loads no platform of Nest, no broker and no testing kit', () => {
+    const { names, urls } = loading('nestjs');
+    expect(names.join(' ')).toBe(
+      'Idempotent InjectOnce ONCE OnceCommands OncewardExceptionFilter OncewardModule appOf openInKit transactionOf',
+    );
+    expect(urls).toContainEqual(expect.stringContaining('node_modules/@nestjs/core'));
+    const unwanted = /node_modules\/(@nestjs\/(?!core|common)|express|fastify|bullmq|ioredis|kafka)|dist\/\w+\/testing/;
+    expect(urls.filter((url) => unwanted.test(url))).toEqual([]);
   });
 
   test('the testing kit loads no broker, web server or test runner', () => {
