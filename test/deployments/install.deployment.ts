@@ -1,8 +1,9 @@
-import { symlinkSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Child } from '../support/child.js';
 import { expect, ROOT, test } from '../support/index.js';
 import { copyCheckout, emptyProject, sh } from './rig/project.js';
+import { packedTarball } from './rig/tarball.js';
 
 const INSTALL = 'npm install --prefer-offline --no-audit --no-fund';
 
@@ -29,16 +30,11 @@ async function useStarter(world, project) {
 }
 
 test('the tarball passes the package linters, and works in a CommonJS project', async ({ world }) => {
-  const checkout = copyCheckout(join(world.folder, 'checkout'));
-  symlinkSync(join(ROOT, 'node_modules'), join(checkout, 'node_modules'));
-  await sh(checkout, 'npm pack && mv onceward-*.tgz ../onceward.tgz');
-  await sh(
-    checkout,
-    'npx publint --strict ../onceward.tgz && npx attw ../onceward.tgz --exclude-entrypoints envelope.json',
-  );
+  const tarball = await packedTarball();
+  await sh(ROOT, `npx publint --strict "${tarball}" && npx attw "${tarball}" --exclude-entrypoints envelope.json`);
 
   const project = await emptyProject(join(world.folder, 'project'), 'commonjs');
-  await sh(project, `${INSTALL} ../onceward.tgz drizzle-orm zod`);
+  await sh(project, `${INSTALL} "${tarball}" drizzle-orm zod`);
   await useStarter(world, project);
 
   // Plain JavaScript of both kinds. That it ends shows that importing starts nothing.

@@ -49,7 +49,9 @@ test('every snippet of TypeScript or JavaScript compiles against the package', (
   mkdirSync(join(world.folder, 'manual'));
   cpSync(new URL('surroundings', import.meta.url), join(world.folder, 'manual/surroundings'), { recursive: true });
   for (const name of ['app.ts', 'schema.ts']) cpSync(join(ROOT, 'starter', name), join(world.folder, 'manual', name));
-  for (const page of PAGES) {
+  // The tutorial's files import each other, and its own test compiles them.
+  const pages = PAGES.filter((page) => page !== 'docs/tutorial.md');
+  for (const page of pages) {
     for (const [index, code] of snippetsOf(page, 'ts', 'js').entries()) {
       write(`manual/${page.replace('/', '-')}-${index + 1}.ts`, completed(page, code));
     }
@@ -59,7 +61,10 @@ test('every snippet of TypeScript or JavaScript compiles against the package', (
   const tsc = [join(ROOT, 'node_modules/typescript/bin/tsc'), '--listFiles'];
   const { stdout, status } = spawnSync(process.execPath, tsc, { cwd: world.folder, encoding: 'utf8', timeout: 80_000 });
   expect(stdout.split('\n').filter((line) => line && !line.startsWith('/'))).toEqual([]);
-  expect([status, stdout.match(/\.md-\d+\.ts$/gm).length]).toEqual([0, everywhere('ts', 'js').length]);
+  expect([status, stdout.match(/\.md-\d+\.ts$/gm).length]).toEqual([
+    0,
+    pages.flatMap((page) => snippetsOf(page, 'ts', 'js')).length,
+  ]);
 });
 
 test('every shell snippet parses, and uses only scripts, commands and flags that exist', () => {

@@ -7,10 +7,12 @@ const UNTRACKED = ['.git', '.onceward', '.onceward-sandbox', '.tools', 'dist', '
 // npm needs its own settings, and nothing else of the developer's.
 const FOR_NPM = /^(HOME|npm_config_(?!.*prefix).*|NODE_EXTRA_CA_CERTS|(https?|no)_proxy)$/i;
 export const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => FOR_NPM.test(name)));
+/** For an `npm install` that is run as a page gives it, with no flags. */
+export const QUICK_NPM = { npm_config_prefer_offline: 'true', npm_config_audit: 'false', npm_config_fund: 'false' };
 
 /** Runs a shell command that must succeed, and gives its output. */
-export async function sh(cwd, command) {
-  const child = new Child('sh', ['-ec', command], { cwd, env });
+export async function sh(cwd, command, settings = {}) {
+  const child = new Child('sh', ['-ec', command], { cwd, env: { ...env, ...settings } });
   const exit = await child.exited({ timeoutMs: 300_000 }).finally(() => child.kill());
   expect(exit, `${command}\n${child.output}`).toBe(0);
   return child.output;
