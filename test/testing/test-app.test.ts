@@ -1,9 +1,10 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { spawnSync } from 'node:child_process';
 import { once as nextEvent } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { bullmqSource, defer, defineApp, defineCommand, kafkaSink } from 'onceward';
 import { type Kit, startKit } from 'onceward/testing';
-import { afterAll, beforeAll } from 'vitest';
+import { afterAll, beforeAll, onTestFinished, vi } from 'vitest';
 import { z } from 'zod';
 import { expect, ROOT, test, V8_FLAGS } from '../support/index.js';
 
@@ -29,6 +30,19 @@ test('each app starts on an empty database, and the one before is closed', async
   expect(await second.sql(`select from pg_tables where tablename = 'notes'`)).toEqual([]);
   expect(await second.run(second.job, null, { requestId: 'r' })).toMatchObject({ result: 2 });
   await expect(first.sql('select')).rejects.toThrow('closed');
+});
+
+test('a further app uses no further AsyncLocalStorage, each of which would slow every later promise', async () => {
+  const entered = vi.spyOn(AsyncLocalStorage.prototype, 'run');
+  onTestFinished(() => entered.mockRestore());
+  const storagesAfterRun = async () => {
+    const { job, run } = await openWith(() => 1);
+    await run(job, null);
+    return new Set(entered.mock.contexts).size;
+  };
+  const first = await storagesAfterRun();
+  expect(first).toBeGreaterThan(0);
+  expect(await storagesAfterRun()).toBe(first);
 });
 
 test.for([

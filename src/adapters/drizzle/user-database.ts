@@ -29,6 +29,10 @@ export interface UserHandle {
 type Callback = (error: unknown, result?: QueryResult) => void;
 type Query = string | (QueryConfig & { callback?: Callback });
 
+// The transactions on PGlite that the running code is inside. All databases share the storage, because before Node 24
+// each storage that was ever used slows every promise of the process.
+const embeddedUses = new AsyncLocalStorage<{ database: UserDatabase; open: boolean }[]>();
+
 /** Gives the user's code drizzle and pg, in ways that cannot outlive or end our transactions. */
 export class UserDatabase {
   readonly db: Database;
@@ -36,7 +40,6 @@ export class UserDatabase {
   private readonly casing: CasingCache;
   private readonly layouts = new WeakMap<PgTable, TableLayout>();
   private readonly schema: never;
-  private readonly insideTransaction = new AsyncLocalStorage<{ open: boolean }>();
 
   constructor(
     private readonly postgres: Postgres,
@@ -73,7 +76,7 @@ export class UserDatabase {
     options: Pick<UserSessionOptions, 'onSavepoint'>,
     work: (handle: UserHandle) => Promise<Value>,
   ): Promise<Value> {
-    const use = { open: true };
+    const use = { database: this, open: true };
     // Only a transaction with a guard is one of a request's, which can be run again if the short way back fails.
     const alwaysRestore = this.postgres.rolesChangeUnseen || !session.guardsCommit;
     const user = new UserSession(session, { ...options, alwaysRestore, onUnhandled: this.reportUnhandled });
@@ -84,7 +87,7 @@ export class UserDatabase {
     const handle = { tx: this.transactionOn(user), client, session: user };
     try {
       const value = await (this.postgres.driver.embedded
-        ? this.insideTransaction.run(use, work, handle)
+        ? embeddedUses.run([use, ...(embeddedUses.getStore() ?? []).filter(({ open }) => open)], work, handle)
         : work(handle));
       user.finish();
       return value;
@@ -101,7 +104,7 @@ export class UserDatabase {
 
   /** On PGlite's one session, this call would wait for the very transaction that made it. */
   refuseReentry(): void {
-    if (!this.insideTransaction.getStore()?.open) return;
+    if (!embeddedUses.getStore()?.some(({ database, open }) => open && database === this)) return;
     throw new SetupError('PGlite has one session, so `once` and `db` cannot be used inside a transaction. Use `tx`.');
   }
 
