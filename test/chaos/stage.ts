@@ -7,6 +7,7 @@ import { Kafka } from '../support/kafka/kafka.js';
 import { temporaryFolder } from '../support/leftovers.js';
 import { freePort } from '../support/ports.js';
 import { openPool, Postgres } from '../support/postgres.js';
+import { V8_FLAGS } from '../support/programs.js';
 import { FaultProxy } from '../support/proxy.js';
 import { Redis } from '../support/redis.js';
 import type { Report } from './checker/evidence.js';
@@ -61,6 +62,7 @@ export class Stage {
     };
     this.provider = this.own(await Provider.start());
     const env = {
+      ...(bundled && V8_FLAGS),
       PROVIDER_URL: this.provider.url,
       ONCEWARD_LEASE_MS: String(LEASE_MS),
       ONCEWARD_DRAIN_MS: '2000',

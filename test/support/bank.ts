@@ -2,6 +2,7 @@ import { sql } from 'drizzle-orm';
 import { integer, pgTable, serial, text } from 'drizzle-orm/pg-core';
 import { type AppOptions, type Command, defineApp, defineMachine, defineTransition, reject } from 'onceward';
 import { z } from 'zod';
+import { EMBEDDED } from './embedded.js';
 import type { World } from './index.js';
 
 export const wallets = pgTable('wallets', {
@@ -44,7 +45,7 @@ export const debit = defineTransition({
 export const SETUPS = {
   'Postgres and Redis': {},
   'Postgres alone': { redis: null },
-  PGlite: { redis: null, database: {} },
+  PGlite: { redis: null, database: EMBEDDED },
 };
 
 /** An app with `debit` and these commands, and a wallet `w` that holds 1,000. */

@@ -1,15 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import pg from 'pg';
 import { Child, type ChildOptions } from './child.js';
-import { type Folder, temporaryFolder } from './leftovers.js';
+import { type Folder, quickestParent, temporaryFolder } from './leftovers.js';
 import { programPath, UNPRIVILEGED } from './programs.js';
 import { Server } from './server.js';
 
 export interface PostgresOptions {
   /** Turns `fsync` on. Without it, commits still survive `crash`, but not a power cut. */
   durable?: boolean;
-  /** The folder to keep its data under. Default: the system's temporary one. */
-  parent?: string;
   settings?: Record<string, string | number>;
 }
 
@@ -30,7 +28,7 @@ export class Postgres extends Server {
 
   static async start(options: PostgresOptions = {}): Promise<Postgres> {
     const program = programPath('postgres', 'initdb');
-    const folder = temporaryFolder('postgres', UNPRIVILEGED, options.parent);
+    const folder = temporaryFolder('postgres', UNPRIVILEGED, options.durable ? undefined : quickestParent());
     const args = ['-D', 'data', '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--no-locale', '--no-sync'];
     const initdb = new Child(program, args, childOptions(folder));
     if ((await initdb.exited({ timeoutMs: 60_000 })) !== 0) {
@@ -59,28 +57,28 @@ export class Postgres extends Server {
 }
 
 /** A small pool that outlives restarts of its server. */
-export function openPool(url: string, max = 4): pg.Pool {
-  const pool = new pg.Pool({ connectionString: url, max, ssl: false, connectionTimeoutMillis: 10_000 });
+export function openPool(url: string, max = 4, more: pg.PoolConfig = {}): pg.Pool {
+  const pool = new pg.Pool({ connectionString: url, max, ssl: false, connectionTimeoutMillis: 10_000, ...more });
   return pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
 }
 
-async function administer(serverUrl: string, statement: string): Promise<void> {
-  const pool = openPool(serverUrl);
-  await pool.query(statement).finally(() => pool.end());
+/** One for each server, kept from test to test, since a new connection costs Postgres more than most statements do. */
+const administrators = new Map<string, pg.Pool>();
+
+function administratorOf(serverUrl: string): pg.Pool {
+  const pool = administrators.get(serverUrl) ?? openPool(serverUrl, 4, { allowExitOnIdle: true });
+  administrators.set(serverUrl, pool);
+  return pool;
 }
 
 export async function createDatabase(serverUrl: string): Promise<{ url: string; drop(): Promise<void> }> {
   const name = `test_${randomUUID().replaceAll('-', '')}`;
-  const pool = openPool(serverUrl, 1);
-  try {
-    // Since Postgres 15 the default writes the whole template to the log, which takes twice as long.
-    const { rows } = await pool.query('show server_version_num');
-    await pool.query(`create database ${name} ${rows[0].server_version_num >= 150_000 ? 'strategy file_copy' : ''}`);
-  } finally {
-    await pool.end();
-  }
+  const pool = administratorOf(serverUrl);
+  // Since Postgres 15 the default writes the whole template to the log, which takes twice as long.
+  const { rows } = await pool.query('show server_version_num');
+  await pool.query(`create database ${name} ${rows[0].server_version_num >= 150_000 ? 'strategy file_copy' : ''}`);
   return {
     url: new URL(name, serverUrl).href,
-    drop: () => administer(serverUrl, `drop database ${name} with (force)`),
+    drop: async () => void (await pool.query(`drop database ${name} with (force)`)),
   };
 }

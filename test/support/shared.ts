@@ -2,14 +2,20 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import type { Bundle } from './bundle.js';
+import { initialiseEmbedded } from './embedded.js';
 import { Broker, type BrokerAddresses } from './kafka/broker.js';
-import { quickestParent, temporaryFolder } from './leftovers.js';
+import { temporaryFolder } from './leftovers.js';
 import { Postgres } from './postgres.js';
+
+// Nearly every connection would otherwise load this library for itself.
+const SHARED_SETTINGS = { shared_preload_libraries: 'plpgsql' };
 
 /** What the tests of one run share. */
 export interface Shared {
   postgresUrl(): Promise<string>;
   brokerAddresses(): Promise<BrokerAddresses>;
+  /** An empty data folder of PGlite's, to copy. */
+  embeddedFolder(): Promise<string>;
   /** Takes the absolute path of an app's module. */
   bundle(app: string): Promise<Bundle>;
 }
@@ -25,8 +31,14 @@ export async function offerShared(): Promise<{ url: string; close(): Promise<voi
     return owned;
   };
   const makers: Shared = {
-    postgresUrl: async () => own(await Postgres.start({ parent: quickestParent() })).url,
+    postgresUrl: async () => own(await Postgres.start({ settings: SHARED_SETTINGS })).url,
     brokerAddresses: async () => own(await Broker.start()).addresses,
+    async embeddedFolder() {
+      const folder = temporaryFolder('embedded');
+      endings.push(folder.remove);
+      await initialiseEmbedded(folder.path);
+      return folder.path;
+    },
     async bundle(app) {
       const { bundleCli } = await import('./bundle.js');
       const folder = temporaryFolder('bundle');
@@ -69,6 +81,7 @@ export function sharedAt(url: string): Shared {
   return {
     postgresUrl: () => ask('postgresUrl'),
     brokerAddresses: () => ask('brokerAddresses'),
+    embeddedFolder: () => ask('embeddedFolder'),
     bundle: (app) => ask('bundle', app),
   };
 }

@@ -1,13 +1,15 @@
+import { cpSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { App, ConnectOptions, Once } from 'onceward';
 import type pg from 'pg';
 import { Child, type ChildOptions } from './child.js';
 import { Cli, type LogLine } from './cli.js';
+import { EMBEDDED } from './embedded.js';
 import { Broker } from './kafka/broker.js';
 import { lackingKafka } from './kafka/jars.js';
 import type { Kafka } from './kafka/kafka.js';
-import { temporaryFolder } from './leftovers.js';
+import { quickestParent, temporaryFolder } from './leftovers.js';
 import { createDatabase, openPool, Postgres, type PostgresOptions } from './postgres.js';
 import { Producer } from './producer.js';
 import { ROOT, V8_FLAGS } from './programs.js';
@@ -103,8 +105,9 @@ export class World {
     const { connect } = await import('onceward');
     const at = (level: string) => (fields: object, msg: string) => void this.logs.push({ level, msg, ...fields });
     const logger = { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
+    const embedded = options.database === EMBEDDED && { database: { dataDir: await this.#copyEmbeddedFolder() } };
     const once = this.#own(
-      await connect(app, { database: this.databaseUrl, redis: this.redisUrl, logger, ...options }),
+      await connect(app, { database: this.databaseUrl, redis: this.redisUrl, logger, ...options, ...embedded }),
     );
     await once.migrate();
     return once;
@@ -166,6 +169,14 @@ export class World {
       );
     }
     if (failures.length > 0) throw new AggregateError(failures, `The clean-up failed: ${failures.join('; ')}`);
+  }
+
+  async #copyEmbeddedFolder(): Promise<string> {
+    if (!this.testRun) throw new Error('Only a test run has a data folder to copy.');
+    const folder = temporaryFolder('embedded', undefined, quickestParent());
+    this.onClose(folder.remove);
+    cpSync(await this.testRun.shared.embeddedFolder(), folder.path, { recursive: true });
+    return folder.path;
   }
 
   #needKafka(): void {

@@ -1,6 +1,6 @@
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, ROOT, test } from '../support/index.js';
+import { expect, ROOT, test, V8_FLAGS } from '../support/index.js';
 
 const SUITE = `
   const { defineApp } = require('onceward');
@@ -29,6 +29,6 @@ test('under Jest, the kit names the flag that it needs, and works with it', { ti
   const plain = jest();
   expect(await plain.exited()).toBe(1);
   expect(plain.output).toMatch(/SetupError: .*NODE_OPTIONS=--experimental-vm-modules/);
-  const flagged = jest({ NODE_OPTIONS: '--experimental-vm-modules' });
+  const flagged = jest({ NODE_OPTIONS: `${V8_FLAGS.NODE_OPTIONS} --experimental-vm-modules` });
   expect(await flagged.exited({ timeoutMs: 90_000 }), flagged.output).toBe(0);
 });

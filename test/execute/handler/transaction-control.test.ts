@@ -2,6 +2,7 @@ import { sql } from 'drizzle-orm';
 import fc from 'fast-check';
 import { reject } from 'onceward';
 import pg from 'pg';
+import { EMBEDDED } from '../../support/embedded.js';
 import { describe, expect, test } from '../../support/index.js';
 import { BOOK, openPlace, PLACES } from './careless.js';
 
@@ -66,7 +67,7 @@ describe.each(PLACES)('in a %s', (place) => {
   );
 });
 
-test.for([{}, { redis: null, database: {} }])(
+test.for([{}, { redis: null, database: EMBEDDED }])(
   'SQL that only mentions a commit works, with %j',
   async (options, { world }) => {
     const texts = [
