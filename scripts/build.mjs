@@ -11,7 +11,10 @@ const tsc = join(dirname(createRequire(import.meta.url).resolve('typescript/pack
 
 rmSync('dist', { recursive: true, force: true });
 for (const format of ['esm', 'cjs']) {
-  execFileSync(process.execPath, [tsc, '-p', `scripts/tsconfig.${format}.json`], { stdio: 'inherit' });
+  // Each of tsc's four checkers would work out the libraries' types afresh, which is most of the work.
+  execFileSync(process.execPath, [tsc, '-p', `scripts/tsconfig.${format}.json`, '--checkers', '1'], {
+    stdio: 'inherit',
+  });
 }
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');
 await buildDashboard('src/dashboard', 'dist/dashboard');

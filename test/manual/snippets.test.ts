@@ -56,7 +56,7 @@ test('every snippet of TypeScript or JavaScript compiles against the package', (
   }
   const compilerOptions = { module: 'nodenext', strict: true, skipLibCheck: true, noEmit: true, types: ['node'] };
   write('tsconfig.json', JSON.stringify({ compilerOptions, include: ['manual'] }));
-  const tsc = [join(ROOT, 'node_modules/typescript/bin/tsc'), '--listFiles'];
+  const tsc = [join(ROOT, 'node_modules/typescript/bin/tsc'), '--listFiles', '--checkers', '1'];
   const { stdout, status } = spawnSync(process.execPath, tsc, { cwd: world.folder, encoding: 'utf8', timeout: 80_000 });
   expect(stdout.split('\n').filter((line) => line && !line.startsWith('/'))).toEqual([]);
   expect([status, stdout.match(/\.md-\d+\.ts$/gm).length]).toEqual([0, everywhere('ts', 'js').length]);

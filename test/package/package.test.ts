@@ -57,7 +57,13 @@ beforeAll(async () => {
     cpSync(new URL('consumer', import.meta.url), folder, { recursive: true });
     writeFileSync(join(folder, 'package.json'), JSON.stringify({ type }));
     writeFileSync(join(folder, 'tsconfig.json'), JSON.stringify({ compilerOptions }));
-    compiled[type] = await node(type, join(ROOT, 'node_modules/typescript/bin/tsc'), '--declaration');
+    compiled[type] = await node(
+      type,
+      join(ROOT, 'node_modules/typescript/bin/tsc'),
+      '--declaration',
+      '--checkers',
+      '1',
+    );
   }
 });
 
