@@ -1,18 +1,22 @@
 import { symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Child } from '../support/child.js';
-import { expect, ROOT, test } from '../support/index.js';
+import { expect, ROOT, test, V8_FLAGS } from '../support/index.js';
 import { copyCheckout, emptyProject, sh } from './rig/project.js';
 
 const INSTALL = 'npm install --prefer-offline --no-audit --no-fund';
+const slowly = { timeout: 900_000 };
 
 /** Does what the README says after the install, and then migrates a real server. */
 async function useStarter(world, project) {
   expect(await sh(project, 'npx onceward init')).toMatch(/Next:\n\n {2}npx tsx --test app.test.ts\n/);
-  expect(await sh(project, 'npx tsx --test app.test.ts')).toMatch(/pass 2\n. fail 0/);
+  expect(await sh(project, 'npx tsx --test app.test.ts', V8_FLAGS)).toMatch(/pass 2\n. fail 0/);
   await sh(project, `"${process.execPath}" "${ROOT}/node_modules/typescript/bin/tsc"`);
 
-  const dev = new Child('node_modules/.bin/onceward', ['dev', 'app.ts'], { cwd: project, env: { PORT: '0' } });
+  const dev = new Child('node_modules/.bin/onceward', ['dev', 'app.ts'], {
+    cwd: project,
+    env: { ...V8_FLAGS, PORT: '0' },
+  });
   world.onClose(() => dev.kill());
   await dev.waitForLine(/^wallets is ready/, { timeoutMs: 60_000 });
   const answers = await sh(project, dev.lines.filter((line) => line.startsWith('curl ')).join('\n'));
@@ -28,7 +32,7 @@ async function useStarter(world, project) {
   expect([await world.count('wallets'), await world.count('onceward.installation')]).toEqual([0, 1]);
 }
 
-test('the tarball passes the package linters, and works in a CommonJS project', async ({ world }) => {
+test('the tarball passes the package linters, and works in a CommonJS project', slowly, async ({ world }) => {
   const checkout = copyCheckout(join(world.folder, 'checkout'));
   symlinkSync(join(ROOT, 'node_modules'), join(checkout, 'node_modules'));
   await sh(checkout, 'npm pack && mv onceward-*.tgz ../onceward.tgz');
@@ -47,8 +51,10 @@ test('the tarball passes the package linters, and works in a CommonJS project', 
   expect(await sh(project, 'node a.cjs && node a.mjs')).toBe('function\nfunction');
 });
 
-test('installed from a git URL, it works in an ESM project', async ({ world }) => {
+test('installed from a git URL, it works in an ESM project', slowly, async ({ world }) => {
   const checkout = copyCheckout(join(world.folder, 'checkout'));
+  // To build a git dependency, npm first installs all of its devDependencies.
+  await sh(checkout, 'node scripts/print-resolved-lock.mjs > ../lock.json && mv ../lock.json package-lock.json');
   await sh(checkout, 'git init -q && git add . && git -c user.name=test -c user.email=test@example.com commit -qm All');
   const project = await emptyProject(join(world.folder, 'project'), 'module');
   await sh(project, `${INSTALL} git+file://${checkout} drizzle-orm zod`);

@@ -9,9 +9,9 @@ const FOR_NPM = /^(HOME|npm_config_(?!.*prefix).*|NODE_EXTRA_CA_CERTS|(https?|no
 export const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => FOR_NPM.test(name)));
 
 /** Runs a shell command that must succeed, and gives its output. */
-export async function sh(cwd, command) {
-  const child = new Child('sh', ['-ec', command], { cwd, env });
-  const exit = await child.exited({ timeoutMs: 300_000 }).finally(() => child.kill());
+export async function sh(cwd, command, more = {}) {
+  const child = new Child('sh', ['-ec', command], { cwd, env: { ...env, ...more } });
+  const exit = await child.exited({ timeoutMs: 600_000 }).finally(() => child.kill());
   expect(exit, `${command}\n${child.output}`).toBe(0);
   return child.output;
 }
