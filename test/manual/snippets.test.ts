@@ -61,7 +61,7 @@ test('every snippet of TypeScript or JavaScript compiles against the package', (
     'tsconfig.json',
     JSON.stringify({ compilerOptions: { ...compilerOptions, experimentalDecorators: true }, include: ['manual'] }),
   );
-  const tsc = [join(ROOT, 'node_modules/typescript/bin/tsc'), '--listFiles'];
+  const tsc = [join(ROOT, 'node_modules/typescript/bin/tsc'), '--listFiles', '--checkers', '1'];
   const { stdout, status } = spawnSync(process.execPath, tsc, { cwd: world.folder, encoding: 'utf8', timeout: 80_000 });
   expect(stdout.split('\n').filter((line) => line && !line.startsWith('/'))).toEqual([]);
   expect([status, stdout.match(/\.md-\d+\.ts$/gm).length]).toEqual([
