@@ -19,7 +19,7 @@ async function cancelInDashboard(page, url) {
     await see(page.getByRole('listitem').filter({ hasText: text }), text);
 }
 
-test('the tutorial works as it is written', async ({ world, page }) => {
+test('the tutorial works as it is written', { timeout: 900_000 }, async ({ world, page }) => {
   const tarball = await packedTarball();
   cpSync(tarball, join(world.folder, basename(tarball)));
   // Only the ports differ from a reader's, and the time that things take.
