@@ -23,11 +23,15 @@ async function serve(world, project, apiKey) {
   return { server, call };
 }
 
-test('the NestJS and Prisma example passes its tests, and works on a real Postgres', { timeout: 900_000 }, async ({ world }) => {
+test('the NestJS and Prisma example passes its tests, and works on a real Postgres', { timeout: 900_000 }, async ({
+  world,
+}) => {
   const [tarball, project] = [await packedTarball(), join(world.folder, EXAMPLE)];
   cpSync(tarball, join(world.folder, basename(tarball)));
   const filter = (path) => !/\/(node_modules|dist|generated|package-lock\.json)$/.test(path);
   cpSync(join(ROOT, EXAMPLE), project, { recursive: true, filter });
+  // Given the repository's lock, npm takes the versions that are in its cache, and drops those that the example lacks.
+  await sh(ROOT, `node scripts/print-resolved-lock.mjs > "${project}/package-lock.json"`);
   // Prisma would otherwise ask its maker for a newer release at each command.
   const settings = { ...QUICK_NPM, ...V8_FLAGS, CHECKPOINT_DISABLE: '1' };
   expect(await sh(project, INSTALL, settings)).toMatch(/pass 5\n. fail 0/);

@@ -3,6 +3,8 @@ import { BaseSequencer, type TestSpecification } from 'vitest/node';
 /** The files that take longest, longest first. */
 const SLOW = [
   'deployments/install',
+  'deployments/example-install',
+  'deployments/tutorial-install',
   'adapters/kafka/three-routes',
   'races/three-routes',
   'chaos/campaign',

@@ -11,8 +11,8 @@ export const env = Object.fromEntries(Object.entries(process.env).filter(([name]
 export const QUICK_NPM = { npm_config_prefer_offline: 'true', npm_config_audit: 'false', npm_config_fund: 'false' };
 
 /** Runs a shell command that must succeed, and gives its output. */
-export async function sh(cwd, command, settings = {}) {
-  const child = new Child('sh', ['-ec', command], { cwd, env: { ...env, ...settings } });
+export async function sh(cwd, command, more = {}) {
+  const child = new Child('sh', ['-ec', command], { cwd, env: { ...env, ...more } });
   const exit = await child.exited({ timeoutMs: 600_000 }).finally(() => child.kill());
   expect(exit, `${command}\n${child.output}`).toBe(0);
   return child.output;
