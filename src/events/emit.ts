@@ -37,10 +37,14 @@ export class Emitter {
     this.events.length = Math.min(count, this.events.length);
   }
 
-  /** Gives a function that puts the latest event back if `truncate` has dropped it. */
-  keepLatest(): () => void {
+  /** Gives a function that puts the latest event back if `truncate` has dropped it, and says whether it had. */
+  keepLatest(): () => boolean {
     const event = this.events.at(-1) as NewEvent;
-    return () => void (this.events.includes(event) || this.events.push(event));
+    return () => {
+      const dropped = !this.events.includes(event);
+      if (dropped) this.events.push(event);
+      return dropped;
+    };
   }
 
   /** Gives what was emitted, and refuses any further event. */

@@ -23,7 +23,9 @@ async function serve(world, project, apiKey) {
   return { server, call };
 }
 
-test('the NestJS and Prisma example passes its tests, and works on a real Postgres', { timeout: 900_000 }, async ({ world }) => {
+test('the NestJS and Prisma example passes its tests, and works on a real Postgres', { timeout: 900_000 }, async ({
+  world,
+}) => {
   const [tarball, project] = [await packedTarball(), join(world.folder, EXAMPLE)];
   cpSync(tarball, join(world.folder, basename(tarball)));
   const filter = (path) => !/\/(node_modules|dist|generated|package-lock\.json)$/.test(path);

@@ -45,6 +45,12 @@ export class InTransaction implements ClientBackend {
     const control = heads.length === 1 ? controlOf(heads[0] as string[]) : undefined;
     if (control === 'rollback') return this.end().then(() => answer('ROLLBACK'));
     if (!user.isOpen) return user.query(config);
+    const { joins = this.target } = ambient();
+    if (joins !== this.target && !this.own) {
+      throw new SetupError(
+        'This connection was taken in another handler, so its writes would commit with that one. Take one in each handler.',
+      );
+    }
     const joining = await this.sameSession.check(this.target, { query: (facts) => this.alone(facts, true) });
     if (joining === 'borrowed role' && changesRole(config, heads)) {
       throw new SetupError(

@@ -22,9 +22,8 @@ export interface OuterPort {
 /** What a rollback of a nested transaction would take with it, although it is not that transaction's own. */
 interface Open extends Nested {
   holdsOthersWrites: boolean;
-  /** Set if events were emitted while it was open, and it is not known by whom. */
-  holdsUnknownEvents: boolean;
-  readonly restoreOthersEvents: (() => void)[];
+  /** One for each event that was emitted beside it. If its callback is not known, that may be any event. */
+  readonly restoreOthersEvents: (() => boolean)[];
 }
 
 export function senderHere(own: Nested | undefined, joined: boolean): Sender {
@@ -89,16 +88,14 @@ export class NestedTransactions {
   }
 
   begin(sender: Sender, callback: object | undefined): Promise<Nested> {
-    return this.turns.take(sender, { exclusive: true }, async (waited) => {
+    return this.turns.take(sender, { exclusive: true }, async () => {
       this.releaseLast();
       const nested: Open = {
         name: `onceward_${++this.count}`,
         joined: sender.joined,
         callback,
         admitsAll: false,
-        hadCompany: waited || this.turns.hasWaiters,
         holdsOthersWrites: false,
-        holdsUnknownEvents: false,
         restoreOthersEvents: [],
       };
       const begun = this.outer.send({ text: `savepoint ${nested.name}` });
@@ -133,11 +130,10 @@ export class NestedTransactions {
   }
 
   /** Notes that an event has been emitted. `restore` puts it back after a rollback that it does not belong to. */
-  noteEvent(restore: () => void): void {
+  noteEvent(restore: () => boolean): void {
     const sender = senderHere(undefined, false);
     for (const nested of this.open) {
-      if (!nested.callback) nested.holdsUnknownEvents = true;
-      else if (!belongs(sender, nested)) nested.restoreOthersEvents.push(restore);
+      if (!belongs(sender, nested)) nested.restoreOthersEvents.push(restore);
     }
   }
 
@@ -175,8 +171,9 @@ export class NestedTransactions {
 
   private afterRollback(nested: Open): void {
     if (nested.holdsOthersWrites) this.outer.fail(othersUndone('writes'));
-    if (nested.holdsUnknownEvents && nested.hadCompany) this.outer.fail(othersUndone('events'));
-    for (const restore of nested.restoreOthersEvents) restore();
+    const restored = nested.restoreOthersEvents.filter((restore) => restore());
+    // Such an event may be the transaction's own, so it can be neither kept nor dropped.
+    if (restored.length > 0 && !nested.callback) this.outer.fail(othersUndone('events'));
   }
 
   private noteWrite(sender: Sender): void {
@@ -204,8 +201,11 @@ function isRollback(text: string): boolean {
 }
 
 function othersUndone(what: 'writes' | 'events'): Error {
+  const remedy =
+    what === 'writes'
+      ? "Inside a transaction, use that transaction's own client, and do other work before or after it."
+      : 'Emit events before or after such a transaction.';
   return new Error(
-    `A nested transaction was rolled back, which may have undone ${what} that were made beside it, so nothing commits. ` +
-      "Inside a transaction, use that transaction's own client, and do other work before or after it.",
+    `A nested transaction was rolled back, which may have undone ${what} that were made beside it, so nothing commits. ${remedy}`,
   );
 }

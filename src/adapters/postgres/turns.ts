@@ -7,8 +7,6 @@ export interface Nested {
   readonly callback: object | undefined;
   /** Set once it has stayed idle while another waited. It is probably waiting for that other. */
   admitsAll: boolean;
-  /** Set if other code of the handler used the connection while it was open, or waited to. */
-  hadCompany: boolean;
 }
 
 /** Where a statement comes from. */
@@ -50,17 +48,12 @@ export class Turns {
 
   constructor(private readonly onStall: () => void) {}
 
-  get hasWaiters(): boolean {
-    return this.waiting.length > 0;
-  }
-
   /** Calls `send` in its turn, which is at once if nothing is in the way. `send` must not throw. */
-  take<Value>(sender: Sender, options: TurnOptions, send: (waited: boolean) => Promise<Value>): Promise<Value> {
-    if (this.maySend(sender)) return this.run(options, () => send(false));
+  take<Value>(sender: Sender, options: TurnOptions, send: () => Promise<Value>): Promise<Value> {
+    if (this.maySend(sender)) return this.run(options, send);
     return new Promise((resolve) => {
-      const start = (): void => resolve(this.run(options, () => send(true)));
+      const start = (): void => resolve(this.run(options, send));
       this.waiting.push({ sender, readsOnly: options.readsOnly ?? false, start });
-      for (const nested of this.open) nested.hadCompany ||= nested !== sender.own;
       if (!this.idleTimer || options.readsOnly) this.watchIdleness();
     });
   }

@@ -77,7 +77,8 @@ export class UserSession implements Queryable {
     const nested = await this.track(() => this.nested.begin(senderHere(around, false), token));
     let value: Value;
     try {
-      value = await insideCallback(token, () => work(nested));
+      // A query that is returned unawaited begins only when `then` is called, which must happen inside the callback.
+      value = await insideCallback(token, async () => work(nested));
     } catch (thrown) {
       if (this.open) await this.track(() => this.nested.end(nested, 'rollback'));
       throw thrown;
@@ -88,7 +89,7 @@ export class UserSession implements Queryable {
   }
 
   /** See `NestedTransactions.noteEvent`. */
-  noteEvent(restore: () => void): void {
+  noteEvent(restore: () => boolean): void {
     this.nestedInUse?.noteEvent(restore);
   }
 

@@ -1,3 +1,4 @@
+import { unjoined } from '../../adapters/joining/join-target.js';
 import { TransactionEnded } from '../../adapters/postgres/faults.js';
 import { retryInterrupted } from '../../adapters/postgres/retry.js';
 import type { App } from '../../define/app.js';
@@ -80,7 +81,8 @@ export class GuardExecutor {
             value = thrown.value;
           }
         } else {
-          value = await work(context);
+          // The record commits by itself, so the rollback of a handler around this guard must not undo its writes.
+          value = await unjoined(() => work(context));
           returned = true;
         }
         finish = succeed(request, value, this.app.limits);

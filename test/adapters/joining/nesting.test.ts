@@ -53,10 +53,9 @@ test('a write by the outer client inside a transaction commits with it, and is n
   expect(await run(({ tx, emit }) => undone(prisma, () => void emit('a', null) ?? add(tx, 'own')))).toMatchObject(
     succeeded,
   );
-  expect(await run(({ emit }) => undone(kysely, () => emit('b', null)))).toMatchObject(succeeded);
   expect(stalls(world)).toEqual([]);
 
-  const lost = parkedFor(/may have undone (writes|events).*own client/);
+  const lost = parkedFor(/may have undone (writes.*own client|events.*Emit)/);
   expect(
     await Promise.all([
       run(() => kysely.transaction(() => kysely.transaction((inner) => inner.add('kysely').then(() => null)))),
@@ -68,6 +67,58 @@ test('a write by the outer client inside a transaction commits with it, and is n
     ]),
   ).toMatchObject([succeeded, lost, lost, lost, lost, { status: 'rejected' }]);
   expect([await ids(), await events(), stalls(world).length]).toEqual([['kysely', 'prisma'], [], 1]);
+});
+
+test("a nested transaction's callback may return a query that begins only when it is awaited", async ({ world }) => {
+  const { run, ids } = await openStage(world);
+  const prisma = await ORMS.Prisma(poolOf(world));
+  const record = await run(async ({ tx }) => {
+    await add(tx, 'a');
+    await tx.transaction(() => add(tx, 'a')).catch(() => undefined);
+    await tx.transaction(() => prisma.add('b'));
+  });
+  expect([record, await ids(), stalls(world)]).toMatchObject([succeeded, ['a', 'b'], []]);
+});
+
+test('an event that is emitted beside a transaction is never lost unseen', async ({ world }) => {
+  const { run, events } = await openStage(world);
+  const knex = await ORMS.Knex(poolOf(world));
+  const beside = await run(({ emit }) => {
+    const begun = barrier(2);
+    return Promise.all([
+      undone(knex, (inner) => begun().then(() => inner.add('a'))),
+      begun().then(() => emit('beside', null)),
+    ]);
+  });
+  expect(beside).toMatchObject(parkedFor(/may have undone events.*Emit/));
+  const before = await run(({ emit }) =>
+    knex.transaction(async (inner) => {
+      emit('earlier', null);
+      await undone(inner, (deep) => deep.add('b'));
+    }),
+  );
+  expect([before, await events()]).toMatchObject([succeeded, ['earlier']]);
+});
+
+test("a guard's writes outlast the handler around it, as its record does", async ({ world }) => {
+  const { run, once, ids } = await openStage(world);
+  const service = await ORMS.Kysely(poolOf(world));
+  const record = await run(async ({ attempt }) => {
+    await once.guard({ requestId: 'plain' }, () => service.add('plain').then(() => null));
+    await once.guard({ requestId: 'own', transaction: true }, () => service.add('own').then(() => null));
+    if (attempt === 1) throw new Error('Not yet');
+  });
+  expect([record, await ids()]).toMatchObject([{ status: 'succeeded', attempts: 2 }, ['own', 'plain']]);
+});
+
+test("a connection that one handler has taken does not take another's writes", async ({ world }) => {
+  const { run, ids } = await openStage(world);
+  const pool = joinPool(poolOf(world));
+  const { result } = await run(async () => {
+    const kept = await pool.connect();
+    return run(() => kept.query(`insert into accounts values ('a', 0)`)).finally(kept.release);
+  });
+  expect([result, await ids()]).toMatchObject([parkedFor(/taken in another handler/), []]);
 });
 
 test('a transaction that is left open, read-only or aborted ends as it would on a pool', async ({ world }) => {
