@@ -35,7 +35,7 @@ async function debitWallet(prisma: Client, { requestId, walletId, amount }: Debi
 
 export const prismaRecipe: Contestant = (servers) =>
   recipeWith(servers, (pool) => {
-    const prisma = clientOn(new PrismaPg(pool));
+    const prisma = clientOn(new PrismaPg({ connectionString: servers.databaseUrl, max: pool.options.max }));
     return async (debit) => {
       const { requestId } = debit;
       const work = async (tx: Client): Promise<string> => {

@@ -44,7 +44,10 @@ async function compile(): Promise<void> {
       {
         name: 'the built package',
         setup: ({ onResolve }) =>
-          onResolve({ filter: /^onceward$/ }, () => ({ path: '../../dist/esm/index.js', external: true })),
+          onResolve({ filter: /^onceward(\/prisma)?$/ }, ({ path }) => ({
+            path: `../../dist/esm/${path === 'onceward' ? 'index' : 'integrations/prisma'}.js`,
+            external: true,
+          })),
       },
     ],
   });

@@ -2,7 +2,6 @@ import { PrismaPg } from '@prisma/adapter-pg';
 import type { Pool } from 'pg';
 import { joinedPool } from '../adapters/joining/joined-pool.js';
 import { findPrismaCallback, keepHandlersApart } from '../adapters/joining/prisma-client.js';
-import { SetupError } from '../request/errors.js';
 
 export { unjoined } from '../adapters/joining/join-target.js';
 
@@ -20,13 +19,12 @@ export function joinPrisma<Client extends object>(
 ): Client {
   const joined = joinedPool(pool, { findCallback: findPrismaCallback });
   const adapter = new PrismaPg(joined, options);
-  const connect = adapter.connect.bind(adapter);
+  // The adapter would take a pool of another copy of pg for a configuration, and open connections that join nothing.
   adapter.connect = async () => {
-    const connected = await connect();
-    if (connected.underlyingDriver() === joined) return connected;
-    // The adapter has taken the pool for a configuration, and would open connections that join nothing.
-    await connected.dispose();
-    throw new SetupError('This pool is from another copy of pg than @prisma/adapter-pg uses. Run npm dedupe.');
+    const unused = await new PrismaPg({}).connect();
+    const prototype: object = Object.getPrototypeOf(unused.underlyingDriver());
+    await unused.dispose();
+    return new PrismaPg(new Proxy(joined, { getPrototypeOf: () => prototype }), options).connect();
   };
   const client = make(adapter);
   keepHandlersApart(client, adapter);

@@ -135,6 +135,13 @@ test('a way of joining that cannot be safe is refused when the client is made or
   expect(() => joinPrisma(pool, () => new PrismaClient({ adapter: new PrismaPg(pool) }))).toThrow(/give its adapter/);
   expect(() => joinPrisma(pool, () => ({}))).toThrow(/must return a PrismaClient/);
   expect(() => joinPool(world.databaseUrl)).toThrow(/Only a pg Pool/);
-  const foreign = new Proxy(pool, { getPrototypeOf: () => Object.prototype });
-  await expect(ORMS.Prisma(foreign).then((service) => service.raw('select'))).rejects.toThrow(/another copy of pg/);
+});
+
+test("Prisma joins with a pool from another copy of pg than its adapter's", async ({ world }) => {
+  const { run, ids } = await openStage(world);
+  const service = await ORMS.Prisma(new Proxy(poolOf(world), { getPrototypeOf: () => Object.prototype }));
+  await run(({ attempt }) =>
+    service.add(`try ${attempt}`).then(() => attempt > 1 || Promise.reject(new Error('Not yet'))),
+  );
+  expect(await ids()).toEqual(['try 2']);
 });
