@@ -24,7 +24,7 @@ export type { AppCheck, AppFinding, Check } from './define/checks.js';
 export type { HandlerCommand } from './define/command.js';
 export { defineCommand, type HandlerContext, type TransactionContext } from './define/command.js';
 export type { Database, Register, Transaction } from './define/database.js';
-export type { Command, InputOf, ResultOf, RetryPolicy } from './define/definition.js';
+export type { Command, InputOf, ResultOf, RetryPolicy, Throttle } from './define/definition.js';
 export type { Example } from './define/examples.js';
 export type { Guard, GuardContext, GuardOptions, Token } from './define/guard.js';
 export { type ApplyResult, defineMachine, type Machine } from './define/machine.js';
@@ -48,6 +48,7 @@ export type { Authenticate, Caller, Routes } from './define/serving.js';
 export type { NoSignals, SendSignal, SignalOptions, SignalReceipt, SignalSchemas } from './define/signals.js';
 export { bullmqSink, type Emit, kafkaSink, type Sink, type WireEvent, webhookSink } from './define/sinks.js';
 export { bullmqSource, type Decode, kafkaSource, type Source, type SourceMessage } from './define/sources.js';
+export { defineThrottle, type ThrottleOptions } from './define/throttle.js';
 export type { TransitionCommand } from './define/transition.js';
 export { defineTransition } from './define/transition.js';
 export type {

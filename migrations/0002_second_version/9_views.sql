@@ -9,7 +9,10 @@ select seq, line, place, created_at, ready_at, due_at, fence, crashes, abandons,
   floor(date_part('epoch', ready_at - statement_timestamp()) * 1000) as ready_in_ms,
   floor(date_part('epoch', due_at - statement_timestamp()) * 1000) as due_in_ms,
   greatest(floor(date_part('epoch', statement_timestamp() - created_at) * 1000), 0) as age_ms,
-  interruptions, suspended_on, progress, workflow_state
+  interruptions, suspended_on, progress, workflow_state, throttled_by,
+  exists (
+    select from onceward.pauses
+    where app = stored.app and command in (stored.command, '') and scope in (stored.scope, chr(10))) as paused
 from (
   select *, if_lost is not null and status = 'running' and ready_at < statement_timestamp() as lost
   from onceward.pending) stored;

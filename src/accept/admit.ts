@@ -20,6 +20,7 @@ import type { Received } from './unpack.js';
 
 // Room for the envelope around the largest input, so that it can be admitted again.
 const ENVELOPE_BYTES = 8192;
+const ARRIVED = { arrived: true };
 
 interface Candidate {
   received: Received;
@@ -119,7 +120,7 @@ export class Admitter {
       if (result.kind === 'known') await admitKnown(candidate, result.known);
       else {
         if (this.needsToken(request)) await this.tokens.spend(request);
-        this.scheduler.offer(request.line, request.command);
+        this.scheduler.offer(request, ARRIVED);
       }
     }
     return refused;
@@ -145,7 +146,7 @@ export class Admitter {
   /** `line` is given for a request that waits to be run. */
   private offerKnown({ received, submission }: Candidate, line: Line | null): void {
     if (!(received.envelope as Envelope).recorded) this.recorder.meter.duplicate('admit');
-    if (line !== null) this.scheduler.offer(line, submission.command);
+    if (line !== null) this.scheduler.offer({ line, command: submission.command, scope: submission.scope }, ARRIVED);
   }
 
   private async refuseReused({ received, submission }: Candidate, known: KnownRequest): Promise<Refused> {

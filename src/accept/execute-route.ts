@@ -6,6 +6,7 @@ import type { KnownRequest, NewRequest, RequestState } from '../request/stored.j
 import { readSuspension } from '../results/suspension-sql.js';
 import { rejoin } from '../schedule/due-sql.js';
 import type { NestedCaller } from '../schedule/policy.js';
+import type { LineName } from '../schedule/ready-line.js';
 import type { Scheduler } from '../schedule/scheduler.js';
 import type { Route } from './route.js';
 
@@ -26,21 +27,22 @@ export class ExecuteRoute implements Route {
     this.caller = frame && { frame, runs: openFrames(frame).filter(({ request }) => request) };
   }
 
-  publish({ line, command }: NewRequest): void {
-    this.runHere(line, command, false);
+  publish(request: NewRequest): void {
+    this.runHere(request, false);
   }
 
   async nextRead(state: RequestState | KnownRequest, leftMs: number): Promise<number | undefined> {
-    const { line, command, status, readyInMs } = state;
+    const { line, command, scope, status, readyInMs } = state;
     this.throwRefusal();
     if (this.isBehindCaller(line)) return undefined;
     if (!('seq' in state) || line === null || readyInMs === null) return leftMs;
     // A signal or a child may end a wait at any time.
     const waitsForTime = status === 'queued' && (!state.suspended || readSuspension(state.suspended).for === 'time');
     if (readyInMs > 0) return waitsForTime && readyInMs > leftMs ? undefined : Math.min(readyInMs + 1, leftMs);
-    await rejoin(this.postgres, state.seq).catch(() => undefined);
+    // A worker hands out a throttle's turns in order. With none in this process, the caller asks again itself.
+    await rejoin(this.postgres, state.seq, !this.scheduler.working).catch(() => undefined);
     // It is being retried, or was sent before, so an earlier run may have died.
-    this.runHere(line, command, true);
+    this.runHere({ line, command, scope }, true);
     return leftMs;
   }
 
@@ -48,9 +50,10 @@ export class ExecuteRoute implements Route {
     for (const release of this.releases.values()) release();
   }
 
-  private runHere(line: Line, command: string, claimFirst: boolean): void {
+  private runHere(name: LineName, claimFirst: boolean): void {
+    const { line } = name;
     if (!this.releases.has(line)) this.releases.set(line, this.scheduler.awaitLine(line, this.caller));
-    this.scheduler.offer(line, command, { claimFirst });
+    this.scheduler.offer(name, { claimFirst });
   }
 
   /** A request in the line of the handler that waits for it cannot run before that handler has ended. */

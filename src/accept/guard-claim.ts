@@ -95,6 +95,8 @@ function justClaimed(
     reason: null,
     entity: null,
     entityKnown: true,
+    throttledBy: null,
+    paused: false,
     begun: false,
     trace: null,
     workflowState: null,

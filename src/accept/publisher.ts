@@ -39,7 +39,7 @@ export class Publisher implements Route {
 
   publish(request: NewRequest): void {
     if (request.dueInMs === 0) return;
-    if (!this.transport) this.localWorker.offer(request.line, request.command);
+    if (!this.transport) this.localWorker.offer(request, true);
     else if (this.batches.backlog < MAX_WAITING) void this.batches.add(request);
   }
 

@@ -2,12 +2,14 @@ import type { ClientBase } from 'pg';
 import { brand, hasBrand } from '../request/brand.js';
 import { SetupError } from '../request/errors.js';
 import type { AppCheck } from './checks.js';
-import { type Command, checkName, checkWhole } from './definition.js';
+import { type Command, checkName, checkWhole, type Throttle } from './definition.js';
 import type { Example } from './examples.js';
+import { isBatched } from './kinds.js';
 import type { Machine } from './machine.js';
 import type { Authenticate, Routes } from './serving.js';
 import type { Sink } from './sinks.js';
 import type { Source } from './sources.js';
+import { requireListed, throttlesByName } from './throttle.js';
 
 export interface Limits {
   /** The largest input that is accepted. Default 256 KiB. */
@@ -42,6 +44,8 @@ export interface AppOptions<Exposed extends Command> {
   expose?: readonly Exposed[];
   /** Further state machines for the dashboard to draw. Those of the app's transitions are drawn anyway. */
   machines?: readonly Pick<Machine, 'name' | 'transitions'>[];
+  /** The throttles that the app's commands and calls use. */
+  throttles?: readonly Throttle[];
   /** Refuse requests that have no scope. */
   requireScope?: boolean;
   /** A folder of the app's own drizzle migrations. */
@@ -76,6 +80,7 @@ export interface App<Exposed extends Command = Command>
     'name' | 'migrations' | 'drizzle' | 'onTransaction' | 'authenticate' | 'routes' | 'checks'
   > {
   readonly commands: ReadonlyMap<string, Command>;
+  readonly throttles: ReadonlyMap<string, Throttle>;
   readonly expose: readonly Exposed[];
   readonly machines: readonly Pick<Machine, 'name' | 'transitions'>[];
   readonly examples: readonly Example[];
@@ -95,6 +100,12 @@ export function defineApp<Exposed extends Command = never>(options: AppOptions<E
   for (const command of options.commands ?? []) {
     if (commands.has(command.name)) throw new SetupError(`App ${name} has two commands named ${command.name}.`);
     commands.set(command.name, command);
+  }
+  const throttles = throttlesByName(name, options.throttles ?? []);
+  for (const command of commands.values()) {
+    if (!command.throttle) continue;
+    if (isBatched(command)) throw new SetupError(`${command.name} is a transition, which cannot have a throttle.`);
+    requireListed(throttles, command.throttle, `The command ${command.name}`);
   }
   for (const command of expose) {
     if (commands.get(command.name) !== command) {
@@ -118,6 +129,7 @@ export function defineApp<Exposed extends Command = never>(options: AppOptions<E
   const app: App<Exposed> = {
     ...options,
     commands,
+    throttles,
     expose,
     machines: options.machines ?? [],
     examples,

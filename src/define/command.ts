@@ -2,7 +2,15 @@ import type { ClientBase } from 'pg';
 import type { Stored } from '../request/json.js';
 import type { Resolution, ResolveOptions } from './admin.js';
 import type { Transaction } from './database.js';
-import { type Command, type CommonOptions, commonParts, type InputOf, type Parsed, type Schema } from './definition.js';
+import {
+  type Command,
+  type CommonOptions,
+  commonParts,
+  type InputOf,
+  type Parsed,
+  type Schema,
+  type Throttle,
+} from './definition.js';
 import type { SendSignal } from './signals.js';
 import type { Emit } from './sinks.js';
 import type { ChildOptions } from './waits.js';
@@ -50,6 +58,8 @@ export interface CommandOptions<Name extends string, Input extends Schema, Resul
   entity?(input: Parsed<Input>): string | null | undefined;
   /** How many requests of this command run at once in each worker. */
   concurrency?: number;
+  /** A limit that all workers share. Each run takes a turn of it, a retry too. */
+  throttle?: Throttle | undefined;
   handle(context: HandlerContext<Parsed<Input>>): Result | Promise<Result>;
 }
 

@@ -18,6 +18,14 @@ export interface RetryPolicy {
   maxMs: number;
 }
 
+/** A limit that all workers share, from `defineThrottle`. */
+export interface Throttle {
+  readonly name: string;
+  readonly rate: { readonly count: number; readonly perMs: number } | undefined;
+  readonly concurrency: number | undefined;
+  readonly perScope: boolean;
+}
+
 /** The options that every kind of command takes. */
 export interface CommonOptions<Name extends string, Input extends Schema> {
   name: Name;
@@ -50,6 +58,7 @@ export interface Command<Name extends string = string, Input extends Schema = Sc
   readonly requireToken: boolean;
   readonly hide: readonly string[];
   readonly concurrency?: number | undefined;
+  readonly throttle?: Throttle | undefined;
   entity?(input: unknown): string | null | undefined;
   /** This property only carries the result's type, and is never set. */
   readonly '~result'?: Result;
@@ -77,7 +86,7 @@ export function checkQueueName(name: string): string {
 }
 
 export function commonParts<Name extends string, Input extends Schema>(
-  options: CommonOptions<Name, Input> & { concurrency?: number },
+  options: CommonOptions<Name, Input> & { concurrency?: number; throttle?: Throttle | undefined },
   whenParked: 'hold' | 'skip',
 ): Omit<Command<Name, Input>, 'kind' | '~result'> {
   const { input, retry, concurrency } = options;
@@ -89,6 +98,7 @@ export function commonParts<Name extends string, Input extends Schema>(
     name,
     input,
     description: options.description,
+    throttle: options.throttle,
     retry: {
       attempts: checkWhole(`retry.attempts of ${name}`, retry?.attempts ?? 8),
       baseMs: checkWhole(`retry.baseMs of ${name}`, retry?.baseMs ?? 200, 0),

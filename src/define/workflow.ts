@@ -1,7 +1,7 @@
 import { SetupError } from '../request/errors.js';
 import type { Stored } from '../request/json.js';
 import type { RunContext, TransactionContext } from './command.js';
-import type { RetryPolicy } from './definition.js';
+import type { RetryPolicy, Throttle } from './definition.js';
 import { type Command, type CommonOptions, commonParts, type Parsed, type Schema } from './definition.js';
 import type { NoSignals, SignalSchemas } from './signals.js';
 import { checkSignals } from './signals.js';
@@ -50,6 +50,8 @@ export interface CallOptions<Request, Value> {
   whenExhausted?: 'park' | 'reject';
   /** The shape of the call's value. `resolve` refuses a value that does not fit it. */
   value?: Schema;
+  /** A limit that all workers share. Each `send` and each `reconcile` takes a turn of it. */
+  throttle?: Throttle | undefined;
 }
 
 /** A finished step is replayed from its record, by name. Steps run one at a time. */
@@ -83,6 +85,8 @@ export interface WorkflowOptions<
   entity?(input: Parsed<Input>): string | null | undefined;
   /** How many requests of this workflow run at once in each worker. Default 1,000. */
   concurrency?: number;
+  /** A limit that all workers share. Its first run takes a turn, and with a `concurrency`, so does each later one. */
+  throttle?: Throttle | undefined;
   /** Runs from the top on every attempt. Keep effects, and anything that can change, inside steps. */
   handle(context: WorkflowContext<Parsed<Input>, Signals>): Result | Promise<Result>;
 }

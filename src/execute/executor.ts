@@ -3,11 +3,14 @@ import type { Command } from '../define/definition.js';
 import type { PendingRequest } from '../request/stored.js';
 import type { Change, Contribution } from '../settle/change.js';
 import type { LineTransaction } from '../settle/settler.js';
+import type { Turn } from './turn.js';
 
 /** A request that is to be run now, with its command. */
 export interface Task<Kind extends Command = Command> {
   readonly request: PendingRequest;
   readonly command: Kind;
+  /** For a handler with a throttle, unless it got none. */
+  readonly turn?: Turn | undefined;
 }
 
 /** Runs requests inside the transaction that will store their outcomes. */

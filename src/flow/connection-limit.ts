@@ -12,16 +12,28 @@ interface Owner {
   held: number;
   /** Whether it held its last connection for long. */
   slow: boolean;
+  /** In the order of their rounds. */
   readonly waiting: Waiter[];
+  /** The round of the last waiter of each scope that has any. */
+  readonly lastRounds: Map<string, number>;
 }
 
 interface Waiter {
   readonly owner: Owner;
+  readonly scope: string;
+  /** Each scope gets one connection in a round, so that a thousand workflows of one do not hold up another's. */
+  readonly round: number;
   /** The frame of the code that waits for this work. It may gain one while it waits. */
   caller(): Frame | undefined;
   start(permit: Permit): void;
   refuse(error: Error): void;
   readonly since: number;
+}
+
+export interface HoldOptions {
+  /** Gives the frame of the code that waits for the work. By default that is the caller's own. */
+  callerOf?: () => Frame | undefined;
+  scope?: string;
 }
 
 interface Permit {
@@ -51,20 +63,24 @@ export class ConnectionLimit {
   }
 
   /** Runs the user's code, which uses one connection at a time. Calls that it makes count as nested. */
-  hold<Value>(name: string, work: () => Promise<Value>, callerOf?: () => Frame | undefined): Promise<Value> {
-    return this.holdForOwnWork(name, (outer) => inFrame({ outer, limit: this }, work), callerOf);
+  hold<Value>(name: string, work: () => Promise<Value>, options?: HoldOptions): Promise<Value> {
+    return this.holdForOwnWork(name, (outer) => inFrame({ outer, limit: this }, work), options);
   }
 
   /** Runs work that makes no calls. It needs no frame, which on Node 20 would slow every promise in the process. */
   async holdForOwnWork<Value>(
     name: string,
     work: (caller: Frame | undefined) => Promise<Value>,
-    callerOf?: () => Frame | undefined,
+    { callerOf, scope = '' }: HoldOptions = {},
   ): Promise<Value> {
     const owner = this.ownerOf(name);
     const own = currentFrame();
     const { caller, depth } = await new Promise<Permit>((start, refuse) => {
-      owner.waiting.push({ owner, caller: callerOf ?? (() => own), start, refuse, since: performance.now() });
+      const { waiting, lastRounds } = owner;
+      const round = (lastRounds.get(scope) ?? waiting[0]?.round ?? 0) + 1;
+      const waiter = { owner, scope, round, caller: callerOf ?? (() => own), start, refuse, since: performance.now() };
+      lastRounds.set(scope, round);
+      waiting.splice(waiting.findLastIndex((other) => other.round <= round) + 1, 0, waiter);
       this.grant();
     });
     const startedAt = performance.now();
@@ -82,7 +98,7 @@ export class ConnectionLimit {
     for (let next = this.nextWaiter(); next; next = this.nextWaiter()) {
       const caller = next.caller();
       const depth = this.depthOf(caller);
-      next.owner.waiting.splice(next.owner.waiting.indexOf(next), 1);
+      stopWaiting(next);
       this.count(next.owner, depth, 1);
       next.start({ caller, depth });
     }
@@ -130,7 +146,7 @@ export class ConnectionLimit {
         for (const waiter of waiting.filter(({ since }) => performance.now() - since >= NESTED_WAIT_MS)) {
           const caller = waiter.caller();
           if (!caller || this.depthOf(caller) < 2) continue;
-          waiting.splice(waiting.indexOf(waiter), 1);
+          stopWaiting(waiter);
           caller.refusal = new NestedTooDeep();
           waiter.refuse(caller.refusal);
         }
@@ -152,10 +168,16 @@ export class ConnectionLimit {
   }
 
   private ownerOf(name: string): Owner {
-    const owner = this.owners.get(name) ?? { held: 0, slow: false, waiting: [] };
+    const owner = this.owners.get(name) ?? { held: 0, slow: false, waiting: [], lastRounds: new Map() };
     this.owners.set(name, owner);
     return owner;
   }
+}
+
+function stopWaiting(waiter: Waiter): void {
+  const { waiting, lastRounds } = waiter.owner;
+  waiting.splice(waiting.indexOf(waiter), 1);
+  if (lastRounds.get(waiter.scope) === waiter.round) lastRounds.delete(waiter.scope);
 }
 
 export class NestedTooDeep extends Error {

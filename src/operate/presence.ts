@@ -3,6 +3,7 @@ import { hostname } from 'node:os';
 import type { Postgres } from '../adapters/postgres/postgres.js';
 import type { App } from '../define/app.js';
 import { pause } from '../flow/deadline.js';
+import { tidyThrottles } from '../schedule/turns-sql.js';
 import { park } from '../settle/rules.js';
 import type { Settler } from '../settle/settler.js';
 import type { Streaks } from '../telemetry/failure-streak.js';
@@ -12,7 +13,10 @@ import { findUnhandled, reportWorker } from './workers-sql.js';
 const EVERY_MS = 10_000;
 const PAGE = 256;
 
-/** Says which commands this worker has, and parks requests whose command has had no worker for an hour. */
+/**
+ * Says which commands and throttles this worker has. It parks requests whose command has had no worker for an hour, and
+ * frees those that wait for a throttle which no worker has.
+ */
 export async function keepReportingWorker(
   app: App,
   postgres: Postgres,
@@ -20,7 +24,12 @@ export async function keepReportingWorker(
   streaks: Streaks,
   stopping: AbortSignal,
 ): Promise<void> {
-  const self = { id: randomUUID(), name: `${hostname()}:${process.pid}`, commands: [...app.commands.keys()] };
+  const self = {
+    id: randomUUID(),
+    name: `${hostname()}:${process.pid}`,
+    commands: [...app.commands.keys()],
+    throttles: [...app.throttles.keys()],
+  };
   const streak = streaks.open({
     loop: 'presence',
     warning: 'cannot report this worker; trying again',
@@ -35,8 +44,9 @@ export async function keepReportingWorker(
       const error = 'No worker has had this command for an hour.';
       const changes = unhandled.map((request) => park(request, undefined, 'unhandled', { error }));
       if (changes.length > 0) await settler.store(changes);
+      const freed = await tidyThrottles(postgres, app.name, PAGE);
       streak.succeeded();
-      if (changes.length < PAGE) await pause(EVERY_MS, stopping);
+      if (changes.length < PAGE && freed < PAGE) await pause(EVERY_MS, stopping);
     } catch (error) {
       await pause(streak.failed(error), stopping);
     }

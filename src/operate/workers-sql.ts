@@ -8,19 +8,21 @@ export interface WorkerReport {
   id: string;
   name: string;
   commands: string[];
+  throttles: string[];
   stopped: boolean;
 }
 
 export async function reportWorker(
   on: Queryable,
   app: string,
-  { id, name, commands, stopped }: WorkerReport,
+  { id, name, commands, throttles, stopped }: WorkerReport,
 ): Promise<void> {
   await queryRows(
     on,
-    `insert into onceward.workers (id, app, name, commands, stopped, format) values ($1, $2, $3, $4, $5, ${WORKER_FORMAT})
+    `insert into onceward.workers (id, app, name, commands, stopped, throttles, format)
+     values ($1, $2, $3, $4, $5, $6, ${WORKER_FORMAT})
      on conflict (id) do update set seen_at = now(), stopped = $5`,
-    [id, app, name, commands, stopped],
+    [id, app, name, commands, stopped, throttles],
   );
 }
 

@@ -82,7 +82,7 @@ export interface PendingRequest extends Readonly<Identity> {
   readonly abandons: number;
   /** The time until it may run, or until its lease ends. Negative once that has passed. */
   readonly readyInMs: number;
-  /** The time until the sweeper looks at it. Null while it is parked, and for a guard. */
+  /** The time until the sweeper looks at it. Null while it is parked or throttled, and for a guard. */
   readonly dueInMs: number | null;
   /** Its age at the moment when it was read. */
   readonly ageMs: number;
@@ -92,6 +92,12 @@ export interface PendingRequest extends Readonly<Identity> {
   readonly workflowState: string | null;
   /** The value of `performance.now()` at the moment when it was read. */
   readonly readAt: number;
+  /** The throttle whose turn it waits for. */
+  readonly throttledBy: string | null;
+  /** Whether an operator has paused its command or its scope. */
+  readonly paused: boolean;
+  /** Set on a workflow by the claim of its first run. */
+  readonly firstRun?: boolean;
   /** Whether it has recorded steps. */
   readonly begun: boolean;
   readonly trace: string | null;

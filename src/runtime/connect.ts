@@ -215,6 +215,7 @@ export class Connection {
   /** Makes the worker look for due requests now, as it must when the testing kit has moved their times. */
   sweepNow(): void {
     this.stages.worker.wakeups.emit('requestDue', 0);
+    this.stages.worker.throttles.lookNow();
   }
 
   private identify(requestId: unknown, { scope }: { scope?: string | undefined }): Identity {
@@ -284,7 +285,7 @@ export class Connection {
     waiters.cancel();
     following.cancel();
     await this.calls.close(CLOSE_STEP_MS);
-    await bounded(this.stages.worker.notices.close());
+    await bounded(Promise.all([this.stages.worker.notices.close(), this.stages.worker.throttles.idle()]));
     await bounded(Promise.all([publisher.close(), waiters.close(), this.maintenance.close()]));
     await bounded(this.adapters.close());
   }

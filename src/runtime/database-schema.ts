@@ -14,8 +14,11 @@ import { countActiveFunction, countLaterFunction } from '../operate/pending-coun
 import type { Logger } from '../request/log.js';
 import { findRequestsFunction } from '../results/find-sql.js';
 import { countReadyFunction, measureBacklogFunction } from '../schedule/backlog-sql.js';
+import { leaveHeadsFunction, takeDueFunction } from '../schedule/due-sql.js';
 import { readyHeadsFunction } from '../schedule/heads-sql.js';
 import { deliverNoticesFunction } from '../schedule/notices-sql.js';
+import { dueScopesFunction } from '../schedule/scopes-sql.js';
+import { takeTurnsFunction, tidyThrottlesFunction, turnTimesFunction } from '../schedule/turns-sql.js';
 import { finishRequestFunction, finishRequestsFunction, rescheduleFunction } from '../settle/changes-sql.js';
 import { openLineFunction, openLinesFunction } from '../settle/lines-sql.js';
 import { migrations } from './migrations.generated.js';
@@ -29,6 +32,12 @@ export const databaseSchema: DatabaseSchema = {
     recordFunction,
     recogniseFunction,
     readyHeadsFunction,
+    dueScopesFunction,
+    takeDueFunction,
+    leaveHeadsFunction,
+    turnTimesFunction,
+    takeTurnsFunction,
+    tidyThrottlesFunction,
     countReadyFunction,
     measureBacklogFunction,
     countActiveFunction,

@@ -1,10 +1,12 @@
 import type { EventEmitter } from 'node:events';
-import type { Line } from '../request/identity.js';
+import type { LineName, ReadyLine } from '../schedule/ready-line.js';
 
 /** The wake-ups that go against the order of the stages. Each only saves a wait for a poll, and may have no listener. */
 export type Wakeups = EventEmitter<{
-  /** A request was recorded for the worker of this process. */
-  lineReady: [line: Line, command: string];
+  /** A request is ready for the worker of this process. */
+  lineReady: [line: LineName, hints: Partial<ReadyLine>];
+  /** Lines were left in Postgres for want of room. */
+  backlogGrew: [];
   /** A request may run again after this long. */
   requestDue: [inMs: number];
   eventsStored: [];

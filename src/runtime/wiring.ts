@@ -45,6 +45,7 @@ import type { LocalWorker } from '../schedule/local-worker.js';
 import { Notices } from '../schedule/notices.js';
 import { AdmissionPolicy } from '../schedule/policy.js';
 import { Scheduler } from '../schedule/scheduler.js';
+import { Throttles } from '../schedule/throttles.js';
 import type { AfterCommit } from '../settle/reporter.js';
 import { CommitReporter } from '../settle/reporter.js';
 import { Settler } from '../settle/settler.js';
@@ -88,7 +89,7 @@ export function wire(app: App, adapters: Adapters): Entrances {
 
   const localWorker: LocalWorker = {
     isWorking: () => policy.working,
-    offer: (line, command) => wakeups.emit('lineReady', line, command),
+    offer: (line, arrived) => wakeups.emit('lineReady', line, { arrived }),
   };
   const publisher = new Publisher(app, postgres, adapters.transport, localWorker, streaks);
   const recorder = new SharedRecorder(postgres, app, lookup, meter);
@@ -121,6 +122,7 @@ export function wire(app: App, adapters: Adapters): Entrances {
     },
     clock,
   );
+  const throttles = new Throttles(app, postgres, (line, hints) => wakeups.emit('lineReady', line, hints), streaks, log);
   const store = new StepStore(postgres);
   const lateAnswers = new LateAnswers(app, postgres, afterCommit.requestDue, log);
   const workflows = new WorkflowExecutor(
@@ -133,6 +135,7 @@ export function wire(app: App, adapters: Adapters): Entrances {
       contexts,
       connections,
       store,
+      turns: throttles,
       clock,
       recordChildren: children.recordAwaited,
       announce: (request) => waiters.announce([request]),
@@ -151,10 +154,10 @@ export function wire(app: App, adapters: Adapters): Entrances {
   const leases = new Leases(postgres, meter, streaks);
   const failedRuns = new FailedRuns(streaks, leaseMs);
   const claimer = new Claimer(app, postgres, settler, clock, meter);
-  const runner = new LineRunner(app, leaseMs, claimer, leases, executors, settler, connections, failedRuns);
-  const releases = new LineReleases(postgres, locks, failedRuns);
-  const scheduler = new Scheduler(app, leaseMs, policy, locks, releases, runner, runningCode, meter);
-  wakeups.on('lineReady', (line, command) => scheduler.offer(line, command));
+  const runner = new LineRunner(app, leaseMs, claimer, leases, executors, settler, connections, failedRuns, throttles);
+  const releases = new LineReleases(postgres, locks, failedRuns, () => wakeups.emit('backlogGrew'));
+  const scheduler = new Scheduler(app, leaseMs, policy, locks, releases, runner, throttles, runningCode, meter);
+  wakeups.on('lineReady', (line, hints) => scheduler.offer(line, hints));
 
   const admitter = new Admitter(app, recorder, scheduler, waiters, tokens, leaseMs, log);
   const guards = new Guards(
@@ -195,6 +198,6 @@ export function wire(app: App, adapters: Adapters): Entrances {
       ),
       metrics: () => readMetrics(app, postgres, meter, subscriptions, streaks),
     },
-    worker: { admitter, subscriptions, policy, scheduler, notices, settler, streaks, wakeups },
+    worker: { admitter, subscriptions, policy, scheduler, throttles, notices, settler, streaks, wakeups },
   };
 }

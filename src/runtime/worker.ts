@@ -13,6 +13,7 @@ import type { Notices } from '../schedule/notices.js';
 import type { AdmissionPolicy } from '../schedule/policy.js';
 import type { Scheduler } from '../schedule/scheduler.js';
 import { Sweeper } from '../schedule/sweeper.js';
+import type { Throttles } from '../schedule/throttles.js';
 import type { Settler } from '../settle/settler.js';
 import type { Streaks } from '../telemetry/failure-streak.js';
 import type { Adapters } from './adapters.js';
@@ -27,6 +28,7 @@ export interface WorkerParts {
   subscriptions: Subscriptions;
   policy: AdmissionPolicy;
   scheduler: Scheduler;
+  throttles: Throttles;
   notices: Notices;
   settler: Settler;
   streaks: Streaks;
@@ -37,7 +39,7 @@ export interface WorkerParts {
 export async function startWorker(
   app: App,
   { postgres, transport, endpoints, log }: Adapters,
-  { admitter, subscriptions, policy, scheduler, notices, settler, streaks, wakeups }: WorkerParts,
+  { admitter, subscriptions, policy, scheduler, throttles, notices, settler, streaks, wakeups }: WorkerParts,
   { drainMs, sources }: { drainMs: number; sources: readonly Source[] },
   health: () => Promise<Health>,
 ): Promise<Worker> {
@@ -54,9 +56,13 @@ export async function startWorker(
   };
 
   policy.startWorking();
+  throttles.setWorking(true);
   // Listening costs a connection, and only a signal wakes a workflow from a process that has no worker.
   if ([...app.commands.values()].some(hasSignals)) notices.listen();
-  wakeups.on('requestDue', sweeper.sweepWithin).on('eventsStored', wakeDispatchers);
+  wakeups
+    .on('requestDue', sweeper.sweepWithin)
+    .on('backlogGrew', sweeper.reconsider)
+    .on('eventsStored', wakeDispatchers);
   const loops = [
     sweeper.run(stopping.signal),
     keepReportingWorker(app, postgres, settler, streaks, stopping.signal),
@@ -66,7 +72,11 @@ export async function startWorker(
 
   const stop = async (): Promise<void> => {
     stopping.abort();
-    wakeups.off('requestDue', sweeper.sweepWithin).off('eventsStored', wakeDispatchers);
+    wakeups
+      .off('requestDue', sweeper.sweepWithin)
+      .off('backlogGrew', sweeper.reconsider)
+      .off('eventsStored', wakeDispatchers);
+    throttles.setWorking(false);
     const ending = Promise.all([scheduler.drain(drainMs), subscriptions.closeAll(), ...loops]);
     // With Postgres stalled, nothing can be handed back. Other workers' sweepers then find the requests when they are due.
     await within(drainMs + WIND_DOWN_MS, 'Stopping', ending).catch(() => undefined);

@@ -55,6 +55,7 @@ export class Claimer {
       ...request,
       status: 'running',
       fence,
+      firstRun: request.workflowState === null && !request.begun,
       ...this.stateFor(request),
     });
     let found: (Leading | undefined)[] = [];

@@ -1,3 +1,4 @@
+import { FairQueue } from '../flow/fair-queue.js';
 import type { Line } from '../request/identity.js';
 import type { ReadyLine, Run } from './ready-line.js';
 
@@ -7,13 +8,28 @@ const BATCH_REQUESTS = 512;
 // A lane holds about this much work. The rest stays in Postgres, where any worker can take it.
 const HOLD_MS = 2000;
 const MOST_WAITING = 4096;
+// However slow its command is, a lane that overflows has room for this many lines of groups that hold few.
+const NEWCOMERS = 64;
+const QUICK_BATCH_MS = 250;
+
+/** The requests of one command in one scope. Groups take turns. */
+export type Group = string;
+
+export function groupOf(command: string, scope: string): Group {
+  return `${command} ${scope}`;
+}
+
+function groupOfLine({ command, scope }: ReadyLine): Group {
+  return groupOf(command.name, scope);
+}
 
 /** The lines that wait for one kind of slot. Each command has a lane, except that all transitions share one. */
 export class Lane {
-  readonly waiting: ReadyLine[] = [];
-  /** How many lines will join `waiting` once they have their locks. */
-  reserved = 0;
   running = 0;
+  private readonly waiting = new FairQueue<ReadyLine>();
+  /** How many lines each group has here. That includes those which will join `waiting` once they have their locks. */
+  private readonly held = new Map<Group, number>();
+  private heldInAll = 0;
   /** A moving average of how long a run takes. */
   private runMs: number | undefined;
 
@@ -30,44 +46,86 @@ export class Lane {
   }
 
   get length(): number {
-    return this.waiting.length + this.reserved;
+    return this.heldInAll;
   }
 
-  get full(): boolean {
-    return this.length >= this.capacity;
-  }
-
-  /** Whether it takes no more. The margin above `full` is for deliveries that were already being admitted and for the sweeper's share. */
+  /** The margin above its capacity is for deliveries that were already being admitted, and for the sweeper's share. */
   get overflowing(): boolean {
     return this.length >= 2 * this.capacity;
+  }
+
+  /** The one group that fills it, if its batches will soon make room again. */
+  get filledBrieflyBy(): Group | undefined {
+    const isBrief = this.batched && this.length >= this.capacity && (this.runMs ?? 0) < QUICK_BATCH_MS;
+    return isBrief && this.held.size === 1 ? this.held.keys().next().value : undefined;
+  }
+
+  holds(group: Group): boolean {
+    return this.held.has(group);
+  }
+
+  /** One group may fill it, but then the others still get in, up to an equal share. */
+  hasRoomFor(group: Group): boolean {
+    if (!this.overflowing) return true;
+    const { capacity } = this;
+    return (this.held.get(group) ?? 0) < capacity / (this.held.size + 1) && this.length < 3 * capacity + NEWCOMERS;
+  }
+
+  /** Counts a line in or out, while it is not in the queue. */
+  count(ready: ReadyLine, change: 1 | -1): void {
+    const group = groupOfLine(ready);
+    const held = (this.held.get(group) ?? 0) + change;
+    if (held > 0) this.held.set(group, held);
+    else this.held.delete(group);
+    this.heldInAll += change;
+  }
+
+  add(ready: ReadyLine, where: 'first' | 'last'): void {
+    this.waiting[where === 'first' ? 'unshift' : 'push'](groupOfLine(ready), ready);
+    this.count(ready, 1);
+  }
+
+  hasLine(line: Line): boolean {
+    return this.waiting.toArray().some((ready) => ready.line === line);
   }
 
   /** The next batch, if a slot is free. */
   take(): Run[] | undefined {
     if (this.running >= this.concurrency || this.waiting.length === 0) return undefined;
     this.running++;
-    if (!this.batched) return this.waiting.splice(0, 1).map((ready) => ({ ready, limit: 1 }));
+    if (!this.batched) return [{ ready: this.shift(), limit: 1 }];
+    const lines: ReadyLine[] = [];
     let spare = BATCH_REQUESTS;
-    let count = 0;
-    for (const { depth } of this.waiting) {
-      if (count === BATCH_LINES || (count > 0 && depth > spare)) break;
-      spare -= depth;
-      count++;
+    for (let next = this.waiting.peek(); next && lines.length < BATCH_LINES; next = this.waiting.peek()) {
+      if (lines.length > 0 && next.depth > spare) break;
+      spare -= next.depth;
+      lines.push(this.shift());
     }
-    const share = Math.floor(spare / count);
-    return this.waiting.splice(0, count).map((ready) => ({ ready, limit: ready.depth + share }));
+    const share = Math.floor(spare / lines.length);
+    return lines.map((ready) => ({ ready, limit: ready.depth + share }));
   }
 
   /** Takes one waiting line out of turn, if a slot is free with the `lent` ones counted in. */
   takeLine(line: Line, lent: number): Run[] | undefined {
-    const index = this.waiting.findIndex((ready) => ready.line === line);
-    if (index === -1 || this.running >= this.concurrency + lent) return undefined;
+    const ready = this.running < this.concurrency + lent && this.waiting.remove((each) => each.line === line);
+    if (!ready) return undefined;
     this.running++;
-    return this.waiting.splice(index, 1).map((ready) => ({ ready, limit: 1 }));
+    this.count(ready, -1);
+    return [{ ready, limit: 1 }];
+  }
+
+  takeAll(): ReadyLine[] {
+    return Array.from({ length: this.waiting.length }, () => this.shift());
   }
 
   finished(ms: number): void {
     this.running--;
     this.runMs = this.runMs === undefined ? ms : 0.9 * this.runMs + 0.1 * ms;
+  }
+
+  private shift(): ReadyLine {
+    const ready = this.waiting.shift() as ReadyLine;
+    this.count(ready, -1);
+    return ready;
   }
 }

@@ -4,6 +4,7 @@ import { Batcher } from '../flow/batcher.js';
 import { groupBy } from '../flow/lists.js';
 import type { Line } from '../request/identity.js';
 import { makeHeadsDue } from '../settle/lines-sql.js';
+import { leaveHeads } from './due-sql.js';
 import type { FailedRuns } from './failed-runs.js';
 import { readyHeads } from './heads-sql.js';
 import type { LineHead } from './ready-line.js';
@@ -22,12 +23,20 @@ interface Release {
 export class LineReleases {
   private readonly releases: Batcher<Release, Map<Line, LineHead>>;
   private readonly handBacks: Batcher<Line, undefined>;
+  private readonly leavings: Batcher<Line, undefined>;
 
   constructor(
     postgres: Postgres,
     private readonly locks: Locks | undefined,
-    failedRuns: FailedRuns,
+    private readonly failedRuns: FailedRuns,
+    /** Is called once lines have been left in Postgres. */
+    onLeft: () => void,
   ) {
+    this.leavings = new Batcher({ limit: 1024, parallel: 2, gapMs: GAP_MS }, async (lines) => {
+      await postgres.query(leaveHeads(lines)).catch(() => undefined);
+      onLeft();
+      return [];
+    });
     const weigh = ({ lines }: Release): number => lines.length;
     this.releases = new Batcher({ limit: 1024, parallel: 2, gapMs: GAP_MS, weigh }, async (groups) => {
       await locks?.release(groups.flatMap(({ lines }) => lines));
@@ -57,8 +66,13 @@ export class LineReleases {
     void this.handBacks.add(line);
   }
 
-  drained(): Promise<void> {
-    return this.handBacks.drained();
+  /** Hands back a line that this process had no room for, and has not run. */
+  leave(line: Line): void {
+    void (this.failedRuns.pauseLeftMs(line) > 0 ? this.handBacks : this.leavings).add(line);
+  }
+
+  async drained(): Promise<void> {
+    await Promise.all([this.handBacks.drained(), this.leavings.drained()]);
   }
 
   private async release(lines: Line[], readHeads: boolean): Promise<Map<Line, LineHead>> {

@@ -5,13 +5,15 @@ import type { Traits } from '../define/kinds.js';
 import { connectionOwnerOf, hasSteps, isBatched, traitsOf } from '../define/kinds.js';
 import type { Executors, Task, TransactionExecutor } from '../execute/executor.js';
 import { Stopped } from '../execute/running-code.js';
+import type { Turn, TurnSource } from '../execute/turn.js';
+import { NoTurn } from '../execute/turn.js';
 import type { ConnectionLimit } from '../flow/connection-limit.js';
 import { TimeoutError } from '../flow/deadline.js';
 import type { Frame } from '../flow/frames.js';
 import { currentFrame, detached, inFrame } from '../flow/frames.js';
 import { groupBy, halves } from '../flow/lists.js';
 import type { PendingRequest } from '../request/stored.js';
-import { afterThrow, reschedule } from '../settle/rules.js';
+import { afterThrow, reschedule, throttled } from '../settle/rules.js';
 import type { LineTransaction, Settler } from '../settle/settler.js';
 import type { Claimer } from './claims.js';
 import type { FailedRuns } from './failed-runs.js';
@@ -35,6 +37,7 @@ interface Progress {
   claimed?: PendingRequest[];
   done: number;
   contested: boolean;
+  turn?: Turn | undefined;
   next?: LineHead | undefined;
 }
 
@@ -52,6 +55,7 @@ export class LineRunner {
     private readonly settler: Settler,
     private readonly connections: ConnectionLimit,
     private readonly failedRuns: FailedRuns,
+    private readonly turns: TurnSource,
   ) {}
 
   /** Gives a result for each run, and never throws. The runs of one batch are all of one kind of command. */
@@ -86,16 +90,19 @@ export class LineRunner {
   }
 
   private inOwnContext(
-    { command, line }: ReadyLine,
+    { command, line, scope }: ReadyLine,
     execute: () => Promise<void>,
     callerOf: () => Frame | undefined,
   ): Promise<void> {
     const owner = connectionOwnerOf(command);
-    if (isBatched(command)) return this.connections.holdForOwnWork(owner, execute, callerOf);
+    if (isBatched(command)) return this.connections.holdForOwnWork(owner, execute, { callerOf });
     const request = { command: command.name, line };
     // A workflow takes a connection for each of its transactions instead.
     if (hasSteps(command)) return inFrame({ outer: callerOf(), request }, execute);
-    return this.connections.hold(owner, () => inFrame({ outer: currentFrame(), request }, execute), callerOf);
+    return this.connections.hold(owner, () => inFrame({ outer: currentFrame(), request }, execute), {
+      callerOf,
+      scope,
+    });
   }
 
   private async execute(batch: Progress[], traits: Traits, cutOff: AbortSignal): Promise<void> {
@@ -109,11 +116,13 @@ export class LineRunner {
     }
     const runnable = batch.filter(({ limit }) => limit > 0);
     if (traits.runs === 'in-steps') await Promise.all(runnable.map((progress) => this.runSteps(progress, cutOff)));
-    else if (runnable.length > 0) {
-      await this.runInTransaction(
-        this.executors[traits.executor],
-        runnable.map((progress) => [progress, progress.limit]),
-      );
+    else if (runnable[0]) {
+      const [first] = runnable;
+      const { throttle } = first.ready.command;
+      const answer = throttle && (await this.turns.take(throttle, first.ready));
+      first.turn = answer?.kind === 'granted' ? answer.turn : undefined;
+      const parts = runnable.map((progress): Part => [progress, progress.limit]);
+      await this.runInTransaction(this.executors[traits.executor], parts).finally(() => first.turn?.end());
     }
   }
 
@@ -158,7 +167,9 @@ export class LineRunner {
         // its connection, that fails while Postgres is away, and matches nothing if the commit had landed.
         await this.settler.store(
           [...byProgress.values()].map(([{ request, command }]) =>
-            afterThrow(request, command, thrown, this.app.limits),
+            thrown instanceof NoTurn
+              ? throttled(request, thrown.throttle)
+              : afterThrow(request, command, thrown, this.app.limits),
           ),
         );
         for (const [progress, { length }] of byProgress) {
@@ -175,12 +186,12 @@ export class LineRunner {
 
   /** Notes what stands at the head of the part's line, and gives the requests that it may run. */
   private takeTasks(transaction: LineTransaction, [progress, limit]: Part): Task[] {
-    const { ready, claimed } = progress;
+    const { ready, claimed, turn } = progress;
     const read = transaction.requests.get(ready.line);
     const { requests, next } = leadingRequests(this.app, { ready, limit }, read ?? [], claimed?.[0]?.fence);
     progress.contested = read === undefined;
     progress.next = next;
-    return requests.map((request) => ({ request, command: this.app.commands.get(request.command) as Command }));
+    return requests.map((request) => ({ request, command: this.app.commands.get(request.command) as Command, turn }));
   }
 
   private async runSteps(progress: Progress, cutOff: AbortSignal): Promise<void> {

@@ -1,7 +1,8 @@
-import type { Line } from '../request/identity.js';
+import type { LineName } from './ready-line.js';
 
 /** The worker of this process, to which a line can be handed without a queue. */
 export interface LocalWorker {
   isWorking(): boolean;
-  offer(line: Line, command: string): void;
+  /** `arrived` says that the request is new, and not one that has been woken. */
+  offer(line: LineName, arrived: boolean): void;
 }

@@ -40,7 +40,7 @@ begin
     continue when _request.suspended_on is null;
     continue when not ${decideWaitFunction.name}(_notice.seq, _request.suspended_on);
     update onceward.pending
-    set suspended_on = null, ready_at = now(), due_at = now(), fence = gen_random_uuid(),
+    set suspended_on = null, throttled_by = null, ready_at = now(), due_at = now(), fence = gen_random_uuid(),
       place = coalesce(place, nextval('onceward.arrival'))
     where seq = _notice.seq;
     woken := woken || json_build_object(

@@ -10,8 +10,8 @@ import { deliverNotices } from './notices-sql.js';
 const PAGE = 512;
 // A workflow's row is mostly locked for a moment only, so a notice that met the lock is tried again a few times.
 const LOCKED_PAUSES_MS = [5, 20, 80];
-// Keeps a message within NOTIFY's 8,000 bytes.
-const LINES_PER_MESSAGE = 50;
+// NOTIFY takes 8,000.
+const MESSAGE_BYTES = 7000;
 
 /** Wakes the workflows whose signal has come or whose children have ended. */
 export class Notices {
@@ -58,8 +58,8 @@ export class Notices {
   listen(): void {
     const offerAll = (message: string): void => {
       if (!this.localWorker.isWorking()) return;
-      for (const [line = '', command = ''] of message.split(',').map((entry) => entry.split(' '))) {
-        if (/^-?\d{1,19}$/.test(line)) this.localWorker.offer(line, command);
+      for (const [line = '', command = '', scope = ''] of message.split('\n').map((entry) => entry.split('\t'))) {
+        if (/^-?\d{1,19}$/.test(line)) this.localWorker.offer({ line, command, scope }, false);
       }
     };
     if (!this.listening) this.channel?.listen(offerAll, () => undefined);
@@ -74,10 +74,11 @@ export class Notices {
 
   private passOn(woken: Woken[]): void {
     this.waiters.announce(woken);
-    if (this.localWorker.isWorking()) for (const { line, command } of woken) this.localWorker.offer(line, command);
+    if (this.localWorker.isWorking()) for (const line of woken) this.localWorker.offer(line, false);
     else {
-      for (const some of chunks(woken, LINES_PER_MESSAGE))
-        void this.channel?.send(some.map(({ line, command }) => `${line} ${command}`).join());
+      const entries = woken.map(({ line, command, scope }) => [line, command, scope].join('\t'));
+      for (const some of chunks(entries, MESSAGE_BYTES, (entry) => Buffer.byteLength(entry) + 1))
+        void this.channel?.send(some.join('\n'));
     }
   }
 }

@@ -2,7 +2,8 @@ import type { Command } from '../define/definition.js';
 import { isBatched } from '../define/kinds.js';
 import type { Frame } from '../flow/frames.js';
 import type { Line } from '../request/identity.js';
-import { Lane } from './lane.js';
+import { Backlogs } from './backlogs.js';
+import { groupOf, Lane } from './lane.js';
 import type { ReadyLine, Run } from './ready-line.js';
 
 const TRANSITION_BATCHES = 2;
@@ -17,6 +18,13 @@ export interface Batch {
   readonly runs: Run[];
 }
 
+/** How many lines the sweeper may take of one command in one scope. */
+export interface Portion {
+  command: string;
+  scope: string;
+  lines: number;
+}
+
 /** The user's code that waits for a line from inside a run of its own. */
 export interface NestedCaller {
   readonly frame: Frame;
@@ -26,14 +34,16 @@ export interface NestedCaller {
 
 /**
  * Decides which lines this process takes on, and in which order they run. Deliveries, the sweeper, `execute` and
- * a line's next request all pass through it. It does no I/O and reads no clock.
+ * a line's next request all pass through it. Scopes and commands take turns, and within one scope and command the
+ * oldest goes first. It does no I/O and reads no clock.
  */
 export class AdmissionPolicy {
+  readonly backlogs = new Backlogs();
   private isWorker = false;
   /** How many callers of `execute` wait for each line. */
   private readonly awaited = new Map<Line, number>();
   private readonly nestedWaits = new Set<{ line: Line; caller: NestedCaller }>();
-  private readonly byCommand = new Map<Command, Lane>();
+  private readonly byCommand = new Map<string, Lane>();
   private readonly suspects = new Lane(1, false);
   private readonly lanes: Set<Lane>;
 
@@ -41,7 +51,7 @@ export class AdmissionPolicy {
     const shared = new Lane(TRANSITION_BATCHES, true);
     const usual = Math.max(1, poolSize - CONNECTIONS_LEFT);
     for (const command of commands) {
-      this.byCommand.set(command, isBatched(command) ? shared : new Lane(command.concurrency ?? usual, false));
+      this.byCommand.set(command.name, isBatched(command) ? shared : new Lane(command.concurrency ?? usual, false));
     }
     this.lanes = new Set([...this.byCommand.values(), this.suspects]);
   }
@@ -58,10 +68,10 @@ export class AdmissionPolicy {
   /** Empties the lanes, and gives the lines that were waiting in them. */
   stopWorking(): ReadyLine[] {
     this.isWorker = false;
-    return [...this.lanes].flatMap(({ waiting }) => waiting.splice(0));
+    return [...this.lanes].flatMap((lane) => lane.takeAll());
   }
 
-  /** Admits the line ahead of others, even with no worker, until the returned function is called. */
+  /** Admits the line ahead of its scope's others, even with no worker, until the returned function is called. */
   awaitLine(line: Line, caller?: NestedCaller): () => void {
     const count = (change: number): void => {
       const callers = (this.awaited.get(line) ?? 0) + change;
@@ -82,22 +92,35 @@ export class AdmissionPolicy {
   }
 
   admits(ready: ReadyLine): boolean {
-    return this.awaited.has(ready.line) || (this.isWorker && !this.laneOf(ready).overflowing);
+    if (this.isUrgent(ready)) return true;
+    const group = groupOf(ready.command.name, ready.scope);
+    return this.isWorker && !(ready.arrived && this.backlogs.hasGroup(group)) && this.laneOf(ready).hasRoomFor(group);
+  }
+
+  isAwaited(line: Line): boolean {
+    return this.awaited.has(line);
+  }
+
+  /** Notes that a line was left in Postgres, so that newer ones of its scope and command wait behind it. */
+  left({ command, scope }: Pick<ReadyLine, 'command' | 'scope'>): void {
+    if (!this.isWorker) return;
+    this.backlogs.noteGroup(command.name, scope, true);
+    this.backlogs.noteCommand(command.name, true);
   }
 
   /** Keeps room for an admitted line while its lock is asked for. */
   reserve(ready: ReadyLine): void {
-    this.laneOf(ready).reserved++;
+    this.laneOf(ready).count(ready, 1);
   }
 
   endReservation(ready: ReadyLine): void {
-    this.laneOf(ready).reserved--;
+    this.laneOf(ready).count(ready, -1);
   }
 
   /** Puts an admitted line in its lane. It gives `false` if nobody here wants the line run any more. */
   enqueue(ready: ReadyLine): boolean {
-    if (this.awaited.has(ready.line)) this.laneOf(ready).waiting.unshift(ready);
-    else if (this.isWorker) this.laneOf(ready).waiting.push(ready);
+    if (this.isUrgent(ready)) this.laneOf(ready).add(ready, 'first');
+    else if (this.isWorker) this.laneOf(ready).add(ready, 'last');
     else return false;
     return true;
   }
@@ -108,7 +131,7 @@ export class AdmissionPolicy {
     for (const lane of this.lanes) for (let runs = lane.take(); runs; runs = lane.take()) batches.push({ lane, runs });
     for (const { line } of this.nestedWaits) {
       for (const lane of this.lanes) {
-        if (!lane.waiting.some((ready) => ready.line === line)) continue;
+        if (!lane.hasLine(line)) continue;
         const runs = lane.takeLine(line, this.slotsLentTo(lane));
         if (runs) batches.push({ lane, runs });
       }
@@ -119,8 +142,7 @@ export class AdmissionPolicy {
   /** The code that waits for this batch: for one of its lines, or for a line that needs its slot next. */
   callerOf({ lane, runs }: Batch): Frame | undefined {
     for (const { line, caller } of this.nestedWaits) {
-      if (runs.some(({ ready }) => ready.line === line) || lane.waiting.some((ready) => ready.line === line))
-        return caller.frame;
+      if (runs.some(({ ready }) => ready.line === line) || lane.hasLine(line)) return caller.frame;
     }
     return undefined;
   }
@@ -129,35 +151,51 @@ export class AdmissionPolicy {
     lane.finished(tookMs);
   }
 
-  /** Batches free their room quickly, so deliveries wait for that. One slow command must not hold up the others. */
+  /**
+   * A backlog belongs in Postgres, where the sweeper sees past it. Only one scope's transitions, while they are the
+   * only ones in sight, wait in the queue, since they run about as fast as they could be put aside.
+   */
   get wantsDeliveries(): boolean {
-    const lanes = [...this.byCommand.values()];
-    if (lanes.some(({ batched, full }) => batched && full)) return false;
-    return lanes.length === 0 || lanes.some(({ full }) => !full);
+    return [...this.lanes].every(({ filledBrieflyBy: group }) => group === undefined || this.backlogs.hasGroup(group));
   }
 
   /**
-   * How many lines of each command the sweeper may take. It fills lanes halfway. `withShare` also gives it a small
-   * share of fuller lanes, so that deliveries cannot starve it.
+   * How many lines of each command the sweeper may take. It fills lanes halfway.
+   * - `regular` also gives it a small share of fuller lanes, so that neither deliveries nor one scope can starve it.
+   * - `refill` asks only for commands with a backlog, and only once a sweep is worth its cost.
    */
-  sweepQuota(withShare: boolean): Map<string, number> {
+  sweepQuota(kind: 'regular' | 'prompt' | 'refill'): Map<string, number> {
+    if (kind === 'regular') this.backlogs.age((group, command) => this.byCommand.get(command)?.holds(group) ?? false);
     const quota = new Map<string, number>();
-    for (const [command, { capacity, length, overflowing, concurrency, running }] of this.byCommand) {
+    for (const [command, { capacity, length, concurrency, running }] of this.byCommand) {
       const free = Math.ceil(capacity / 2) + concurrency - running - length;
-      const share = withShare && !overflowing ? Math.ceil(capacity / 16) : 0;
-      if (free > 0 || share > 0) quota.set(command.name, Math.min(Math.max(free, share), SWEEP_PAGE));
+      if (kind === 'refill' && (!this.backlogs.hasCommand(command) || free < capacity / 4)) continue;
+      const share = kind === 'regular' ? Math.ceil(capacity / 16) : 0;
+      if (free > 0 || share > 0) quota.set(command, Math.min(Math.max(free, share), SWEEP_PAGE));
     }
     return quota;
   }
 
+  /** Divides a command's quota equally between the scopes that have due requests, which come in the order of their turns. */
+  portions(command: string, quota: number, scopes: readonly string[]): Portion[] {
+    const lane = this.byCommand.get(command) as Lane;
+    const served = scopes.filter((scope) => lane.hasRoomFor(groupOf(command, scope))).slice(0, quota);
+    const lines = lane.overflowing ? 1 : Math.floor(quota / served.length);
+    return served.map((scope) => ({ command, scope, lines }));
+  }
+
+  private isUrgent({ line, hasTurn }: ReadyLine): boolean {
+    return this.awaited.has(line) || (this.isWorker && hasTurn === true);
+  }
+
   /** A run that waits for a nested call lends it its slot. A command that calls itself would otherwise wait for ever. */
   private slotsLentTo(lane: Lane): number {
-    const names = [...this.byCommand].filter(([, own]) => own === lane).map(([{ name }]) => name);
+    const names = [...this.byCommand].filter(([, own]) => own === lane).map(([name]) => name);
     const waiting = new Set([...this.nestedWaits].flatMap(({ caller }) => caller.runs));
     return [...waiting].filter(({ request }) => request && names.includes(request.command)).length;
   }
 
   private laneOf({ suspect, command }: ReadyLine): Lane {
-    return suspect ? this.suspects : (this.byCommand.get(command) as Lane);
+    return suspect ? this.suspects : (this.byCommand.get(command.name) as Lane);
   }
 }

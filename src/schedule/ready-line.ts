@@ -9,6 +9,7 @@ export interface ReadyLine {
   readonly line: Line;
   /** The command that is thought to be at the head. It picks the lane. */
   readonly command: Command;
+  readonly scope: string;
   /** How many requests are thought to be waiting. */
   depth: number;
   /** An earlier run may have died, so this one commits a claim first, which lets a further death be counted. */
@@ -17,10 +18,17 @@ export interface ReadyLine {
   readonly suspect?: boolean;
   /** It has waited out a Redis lock once, and now leaves the decision to Postgres. */
   readonly ignoreLock?: boolean;
+  /** Its request has only just come, so it must not pass older ones of its scope that wait in Postgres. */
+  readonly arrived?: boolean;
+  /** A throttle has given its head a turn, which is lost unless it runs soon. */
+  hasTurn?: boolean;
 }
 
 /** What is known of the first request of a line. */
-export type LineHead = Pick<PendingRequest, 'line' | 'command' | 'status' | 'crashes'>;
+export type LineHead = Pick<PendingRequest, 'line' | 'command' | 'scope' | 'status' | 'crashes' | 'paused'>;
+
+/** Names a line, with the scope and the command whose turn it takes. */
+export type LineName = Pick<PendingRequest, 'line' | 'command' | 'scope'>;
 
 /** A line that is to be run now, for at most `limit` of its requests. */
 export interface Run {
@@ -33,7 +41,7 @@ export function readyLineOf(app: App, head: LineHead, depth = 1): ReadyLine | un
   const command = app.commands.get(head.command);
   const claimFirst = head.status === 'running' || head.crashes > 0;
   const suspect = head.status === 'queued' && isSuspect(head, command);
-  return command && { line: head.line, command, depth, claimFirst, suspect };
+  return command && { line: head.line, command, scope: head.scope, depth, claimFirst, suspect };
 }
 
 /** Adds to `target` what another hint for the same line knows. */
@@ -41,4 +49,5 @@ export function mergeInto(target: ReadyLine, other: ReadyLine | undefined): void
   if (!other) return;
   target.depth += other.depth;
   target.claimFirst ||= other.claimFirst;
+  if (other.hasTurn) target.hasTurn = true;
 }

@@ -17,12 +17,14 @@ export function leadingRequests(app: App, { ready, limit }: Run, read: PendingRe
   const mayRun = (request: PendingRequest): boolean => {
     if (request.input === null) return false;
     if (fence !== undefined) return request.fence === fence;
-    if (request.status !== 'queued' || request.readyInMs > 0) return false;
+    if (request.status !== 'queued' || request.readyInMs > 0 || request.paused) return false;
+    if (request.throttledBy !== null && !ready.hasTurn) return false;
     if (isSuspect(request, ready.command) && !ready.suspect) return false;
     return batched ? isBatched(app.commands.get(request.command)) : request.command === ready.command.name;
   };
   const end = read.findIndex((request, index) => index === limit || !mayRun(request));
   if (end === -1) return { requests: read, next: undefined };
   const next = read[end] as PendingRequest;
-  return { requests: read.slice(0, end), next: next.dueInMs !== null && next.readyInMs <= 0 ? next : undefined };
+  const isReady = next.dueInMs !== null && next.readyInMs <= 0 && !next.paused;
+  return { requests: read.slice(0, end), next: isReady ? next : undefined };
 }

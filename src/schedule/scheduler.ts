@@ -9,8 +9,9 @@ import type { Meter } from '../telemetry/meter.js';
 import type { LineReleases } from './line-releases.js';
 import type { LineRunner, RunResult } from './line-runner.js';
 import type { AdmissionPolicy, Batch, NestedCaller } from './policy.js';
-import type { ReadyLine, Run } from './ready-line.js';
+import type { LineName, ReadyLine, Run } from './ready-line.js';
 import { mergeInto, readyLineOf } from './ready-line.js';
+import type { Throttles } from './throttles.js';
 
 const AFTER_CUT_OFF_MS = 2000;
 const ROOM_WAIT_MS = 500;
@@ -38,12 +39,17 @@ export class Scheduler {
     private readonly locks: Locks | undefined,
     private readonly releases: LineReleases,
     private readonly runner: LineRunner,
+    private readonly throttles: Throttles,
     private readonly runningCode: RunningCode,
     private readonly meter: Meter,
   ) {}
 
   get wantsDeliveries(): boolean {
     return this.policy.wantsDeliveries;
+  }
+
+  get working(): boolean {
+    return this.policy.working;
   }
 
   /** Resolves when a lane may have gained room. A `Wakeup` serves one waiter, so all callers share one wait. */
@@ -55,13 +61,13 @@ export class Scheduler {
   }
 
   /** Runs the line in its turn. With no room for it here, it makes the line due, so that any worker's sweeper can take it. */
-  offer(line: Line, commandName: string, hints?: Partial<ReadyLine>): void {
-    const command = this.app.commands.get(commandName);
+  offer({ line, command: name, scope }: LineName, hints?: Partial<ReadyLine>): void {
+    const command = this.app.commands.get(name);
     if (!command) {
       this.releases.handBack(line);
       return;
     }
-    const ready: ReadyLine = { line, command, depth: 1, claimFirst: false, ...hints };
+    const ready: ReadyLine = { line, command, scope, depth: 1, claimFirst: false, ...hints };
     const state = this.lines.get(line);
     if (!state) this.admit(ready);
     else if (state.kind === 'waiting') mergeInto(state.ready, ready);
@@ -109,8 +115,10 @@ export class Scheduler {
   }
 
   private admit(ready: ReadyLine): void {
+    if (!this.policy.isAwaited(ready.line) && this.throttles.holdsBack(ready)) return;
     if (!this.policy.admits(ready)) {
-      this.releases.handBack(ready.line);
+      this.policy.left(ready);
+      this.releases.leave(ready.line);
       return;
     }
     this.lines.set(ready.line, { kind: 'waiting', ready });
@@ -129,7 +137,7 @@ export class Scheduler {
     for (const [index, ready] of wanted.entries()) {
       const waitMs = waits?.[index];
       this.policy.endReservation(ready);
-      if (waitMs && !ready.ignoreLock) this.leaveToLockHolder(ready, waitMs);
+      if (waitMs && !ready.ignoreLock && !ready.hasTurn) this.leaveToLockHolder(ready, waitMs);
       else {
         mergeInto(ready, this.offeredMeanwhile(ready.line));
         ours.push(ready);
@@ -179,7 +187,7 @@ export class Scheduler {
   /** A line that is known to have more keeps its lock, and goes to the back of its lane. */
   private continuation(line: Line, { done, next }: Extract<RunResult, { kind: 'ran' }>): ReadyLine | undefined {
     const offered = done > 0 ? this.offeredMeanwhile(line) : undefined;
-    return next ? readyLineOf(this.app, next, Math.max(1, 2 * done)) : offered;
+    return next ? readyLineOf(this.app, next, Math.max(1, 2 * done)) : offered && { ...offered, arrived: false };
   }
 
   private async unlockAndOfferHeads(lines: Line[]): Promise<void> {
@@ -188,8 +196,16 @@ export class Scheduler {
     for (const line of lines) {
       const head = heads.get(line);
       // A line that has been admitted again meanwhile will read its own head.
-      if (head && !this.lines.has(line)) this.offer(line, head.command, readyLineOf(this.app, head));
+      if (!head || this.lines.has(line)) continue;
+      if (head.paused) this.leavePaused(head);
+      else this.offer(head, readyLineOf(this.app, head));
     }
+  }
+
+  /** It is made due, so that it runs as soon as the pause ends. Its scope's next arrivals need no look either. */
+  private leavePaused({ line, command, scope }: LineName): void {
+    this.policy.backlogs.noteGroup(command, scope, true);
+    this.releases.leave(line);
   }
 
   private unlock(lines: Line[]): Promise<void> {
@@ -209,7 +225,7 @@ export class Scheduler {
     if (!ready.claimFirst) return;
     // The holder may be dead, and the sweeper will not bring this line again for a whole lease.
     const offerAgain = (): void => {
-      if (this.policy.working) this.offer(ready.line, ready.command.name, { ...ready, ignoreLock: true });
+      if (this.policy.working) this.offer({ ...ready, command: ready.command.name }, { ...ready, ignoreLock: true });
     };
     setTimeout(offerAgain, Math.min(waitMs, this.leaseMs)).unref();
   }

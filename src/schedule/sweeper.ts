@@ -9,17 +9,20 @@ import type { Notices } from './notices.js';
 import type { AdmissionPolicy } from './policy.js';
 import { SWEEP_PAGE } from './policy.js';
 import type { Scheduler } from './scheduler.js';
+import { findDueScopes } from './scopes-sql.js';
 
 const IDLE_MS = 250;
 const BUSY_MS = 10;
 
-/** Finds what is due: retries, delays, lost messages and dead workers' requests. It needs no leader and no broker. */
+/** Finds what is due: backlogs, retries, delays, lost messages and dead workers' requests. It needs no leader and no broker. */
 export class Sweeper {
   private readonly wakeup = new Wakeup();
   private readonly hasWorkflows: boolean;
   private nextSweepAt = 0;
-  private lastShareAt = 0;
-  private extraRows = 0;
+  private lastRegularAt = 0;
+  private metFollowers = false;
+  /** By command, the scope that had the last turn. */
+  private readonly searchedUpTo = new Map<string, string | null>();
   private readonly streak: FailureStreak;
 
   constructor(
@@ -43,41 +46,57 @@ export class Sweeper {
     this.wakeup.notify();
   };
 
+  /** Has it look whether the policy wants a backlog refilled. */
+  readonly reconsider = this.wakeup.notify;
+
   async run(stopping: AbortSignal): Promise<void> {
     stopping.addEventListener('abort', this.wakeup.notify);
     while (!stopping.aborted) {
-      const waitMs = this.nextSweepAt - performance.now();
-      if (waitMs > 0) {
-        await this.wakeup.wait(Math.ceil(waitMs));
-        continue;
-      }
-      this.nextSweepAt = performance.now() + Math.min(IDLE_MS, this.postgres.leaseMs / 4);
+      const leftMs = this.nextSweepAt - performance.now();
       try {
-        const moreNotices = this.hasWorkflows && (await this.notices.deliver());
-        if ((await this.sweep()) || moreNotices) this.sweepWithin(BUSY_MS);
-        this.streak.succeeded();
+        if (leftMs <= 0) await this.sweepAll();
+        else if (!this.policy.backlogs.any) await this.wakeup.wait(Math.ceil(leftMs));
+        else {
+          await this.wakeup.wait(Math.min(Math.ceil(leftMs), BUSY_MS));
+          if (!stopping.aborted) await this.sweep(this.policy.sweepQuota('refill'));
+        }
       } catch (error) {
         await pause(this.streak.failed(error), stopping);
       }
     }
   }
 
-  /** Says whether more may be due. */
-  private async sweep(): Promise<boolean> {
-    const withShare = performance.now() - this.lastShareAt >= IDLE_MS;
-    if (withShare) this.lastShareAt = performance.now();
-    const quota = this.policy.sweepQuota(withShare);
-    if (quota.size === 0) return false;
-    const { leaseMs } = this.postgres;
-    const due = await takeDue(this.postgres, this.app.name, { quota, extraRows: this.extraRows, leaseMs });
-    let followers = 0;
-    for (const { line, command, follower } of due) {
-      if (follower) followers++;
-      else this.scheduler.offer(line, command, { claimFirst: true });
-      quota.set(command, (quota.get(command) ?? 0) - 1);
-    }
+  private async sweepAll(): Promise<void> {
+    const now = performance.now();
+    this.nextSweepAt = now + Math.min(IDLE_MS, this.postgres.leaseMs / 4);
+    const isRegular = now - this.lastRegularAt >= IDLE_MS;
+    if (isRegular) this.lastRegularAt = now;
+    if (this.hasWorkflows && (await this.notices.deliver())) this.sweepWithin(BUSY_MS);
+    await this.sweep(this.policy.sweepQuota(isRegular ? 'regular' : 'prompt'));
+    this.streak.succeeded();
+  }
+
+  /** Chooses scopes first, and then their rows. */
+  private async sweep(quota: Map<string, number>): Promise<void> {
+    if (quota.size === 0) return;
+    const { app, postgres, policy } = this;
+    const found = await findDueScopes(postgres, app.name, quota, this.searchedUpTo);
+    const portions = found.flatMap(({ command, scopes, after, cutShort }) => {
+      const own = policy.portions(command, quota.get(command) as number, scopes);
+      this.searchedUpTo.set(command, after);
+      policy.backlogs.noteCommand(command, cutShort || own.length < scopes.length);
+      return own;
+    });
+    if (portions.length === 0) return;
     // Thousands of followers may be due ahead of the next head, and a slow command has room for only a few.
-    this.extraRows = followers > 0 ? SWEEP_PAGE : 0;
-    return [...quota.values()].some((left) => left <= 0);
+    const extraRows = this.metFollowers ? Math.ceil(SWEEP_PAGE / portions.length) : 0;
+    const due = await takeDue(postgres, app.name, { portions, extraRows, leaseMs: postgres.leaseMs });
+    this.metFollowers = due.some(({ follower }) => follower);
+    for (const request of due) {
+      const { command, scope, follower, untried, more } = request;
+      policy.backlogs.noteGroup(command, scope, more);
+      if (more) policy.backlogs.noteCommand(command, true);
+      if (!follower) this.scheduler.offer(request, { claimFirst: !untried });
+    }
   }
 }

@@ -37,6 +37,9 @@ export interface Reschedule {
   fence: string;
   /** The step at which a workflow waits. Any change without it ends the suspension. */
   suspendedOn?: string;
+  /** The throttle whose turn it waits for. Any change without it ends that wait. */
+  throttledBy?: string;
+  /** The empty text takes the state away, as if the workflow had never been claimed. */
   workflowState?: string;
   ifLost?: GuardClaim['ifLost'];
   /** What went wrong, for operators. It replaces the last error, and is added to the history. */

@@ -64,21 +64,22 @@ begin
   with changed as (
     update onceward.pending p
     set (status, reason, ready_at, due_at, place, attempts, crashes, interruptions, abandons, fence, last_error,
-      line, entity, entity_known, if_lost, delayed, suspended_on, workflow_state) = (
+      line, entity, entity_known, if_lost, delayed, suspended_on, throttled_by, workflow_state) = (
       select c.status,
         -- Whatever parks a request, a call in doubt is what the operator must hear of first.
         case when c.reason is not null and exists (
           select from onceward.steps where seq = p.seq and state = 'in_doubt' offset 0)
           then 'in_doubt' else c.reason end,
-        next.ready_at, case when c.status <> 'parked' and p.if_lost is null then next.ready_at end,
+        next.ready_at, case when c.status <> 'parked' and p.if_lost is null and c."throttledBy" is null then next.ready_at end,
         case c.position when 'same' then p.place when 'front' then 0 end,
         c.attempts, c.crashes, c.interruptions, coalesce(c.abandons, p.abandons), c.fence,
         coalesce(c.error, p.last_error),
         coalesce(c.line, p.line), coalesce(c.entity, p.entity), p.entity_known or c.line is not null,
-        coalesce(c."ifLost", p.if_lost), false, c."suspendedOn", coalesce(c."workflowState", p.workflow_state)
+        coalesce(c."ifLost", p.if_lost), false, c."suspendedOn", c."throttledBy",
+        nullif(coalesce(c."workflowState", p.workflow_state), '')
       from jsonb_to_record(_changes -> p.seq::text) as c (status text, reason text, ready float8, position text,
         attempts int, crashes int, interruptions int, abandons int, fence uuid, error text,
-        line bigint, entity text, "ifLost" text, "suspendedOn" text, "workflowState" text),
+        line bigint, entity text, "ifLost" text, "suspendedOn" text, "throttledBy" text, "workflowState" text),
         lateral (select statement_timestamp() + c.ready * interval '1 ms') as next (ready_at))
     where seq = any(_seqs) and fence = (_changes -> seq::text ->> 'held')::uuid
     returning seq, status, _changes -> seq::text ->> 'error' as error

@@ -9,7 +9,7 @@ import type { PendingRequest } from '../request/stored.js';
 const COLUMNS = `p.seq, p.line, p.scope, p.request_id as "requestId", p.command, p.entity, p.interruptions,
   p.begun, p.trace, p.status, p.reason, p.fence, p.attempts, p.crashes, p.abandons, p.entity_known as "entityKnown",
   p.ready_in_ms as "readyInMs", p.due_in_ms as "dueInMs", p.age_ms as "ageMs",
-  p.workflow_state as "workflowState", ${asMs('statement_timestamp()')} as "nowMs"`;
+  p.throttled_by as "throttledBy", p.paused, p.workflow_state as "workflowState", ${asMs('statement_timestamp()')} as "nowMs"`;
 
 /** The columns of a `PendingRequest` with its input left unread, from a row `p` of `onceward.pending_now_2`. */
 export const PENDING_COLUMNS = `${COLUMNS}, null as input`;

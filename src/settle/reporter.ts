@@ -60,6 +60,7 @@ export class CommitReporter {
 
   private reportReschedule(change: Reschedule): void {
     const { request, status, reason, error, stack, readyInMs } = change;
+    if (change.throttledBy !== undefined) return;
     if (error) this.meter.ended(request.command, status === 'parked' ? status : 'failed');
     if (status === 'parked') {
       this.log.error({ ...logFields(change), reason, error, stack }, 'request parked');

@@ -166,6 +166,11 @@ export function suspend(
   return reschedule(request, { suspendedOn: step, readyInMs, position, crashes: 0, interruptions: 0 });
 }
 
+/** Has the request wait for a turn, in its place and as a row alone. It uses no attempt. */
+export function throttled(request: PendingRequest, throttle: string, differences?: Partial<Reschedule>): Reschedule {
+  return reschedule(request, { throttledBy: throttle, ...differences });
+}
+
 export function cancellation(): Rejection {
   return reject('CANCELLED', 'The request was cancelled while it waited.');
 }

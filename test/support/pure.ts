@@ -57,6 +57,8 @@ export function pending(differences: Partial<PendingRequest> = {}): PendingReque
     readAt: 0,
     begun: false,
     trace: null,
+    throttledBy: null,
+    paused: false,
     ...differences,
   };
 }

@@ -4,13 +4,14 @@ import type { HandlerCommand } from '../../define/command.js';
 import type { Command } from '../../define/definition.js';
 import type { Contribution } from '../../settle/change.js';
 import { contributionOf } from '../../settle/change.js';
-import { succeed } from '../../settle/rules.js';
+import { succeed, throttled } from '../../settle/rules.js';
 import type { LineTransaction } from '../../settle/settler.js';
 import { traced } from '../../telemetry/tracing.js';
 import type { TransactionContexts } from '../context.js';
 import type { Task, TransactionExecutor } from '../executor.js';
 import { prepare } from '../prepare.js';
 import type { RunningCode } from '../running-code.js';
+import { NoTurn } from '../turn.js';
 
 /** Runs a handler in a transaction of its own, which also stores its result. */
 export class HandlerExecutor implements TransactionExecutor {
@@ -28,15 +29,18 @@ export class HandlerExecutor implements TransactionExecutor {
     const task = tasks[0] as Task<HandlerCommand>;
     const prepared = await prepare(this.app, task);
     if (prepared.kind === 'diverted') return [contributionOf(prepared.change)];
-    const { request, command } = task;
+    const { request, command, turn } = task;
+    const throttle = command.throttle?.name;
+    if (throttle && !turn) return [contributionOf(throttled(request, throttle))];
     const { requestId, scope, attempts } = request;
     const { value, ...added } = await this.runningCode.timed(command.timeoutMs, (controller) => {
       const about = { input: prepared.input, requestId, scope, attempt: attempts + 1, signal: controller.signal };
       return traced('run', command.name, request, (trace) => {
         const inSpan = { ...request, trace: trace ?? null };
-        return this.contexts.run(transaction, inSpan, controller, (context) =>
-          command.handle(Object.assign(context, about)),
-        );
+        return this.contexts.run(transaction, inSpan, controller, (context) => {
+          if (throttle && !turn?.start()) throw new NoTurn(throttle);
+          return command.handle(Object.assign(context, about));
+        });
       });
     });
     return [{ request, change: succeed(request, value, this.app.limits), ...added }];

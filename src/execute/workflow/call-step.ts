@@ -1,11 +1,16 @@
+import type { Command, Throttle } from '../../define/definition.js';
 import { checkWhole } from '../../define/definition.js';
 import { isNotSent, reject } from '../../define/outcomes.js';
+import { requireListed } from '../../define/throttle.js';
 import type { CallOptions } from '../../define/workflow.js';
 import { presentAfter } from '../../flow/clock.js';
 import { unlessAborted } from '../../flow/deadline.js';
 import { callKey } from '../../request/call-key.js';
+import { SetupError } from '../../request/errors.js';
 import { storedText } from '../../request/json.js';
 import { rejectionText } from '../../settle/rules.js';
+import type { Turn } from '../turn.js';
+import { NoTurn } from '../turn.js';
 import { afterFailedTry, retryPolicyOf } from './call-retry.js';
 import { MustPark } from './journal.js';
 import type { CallEnvironment } from './outside-call.js';
@@ -14,7 +19,9 @@ import { parseRecorded } from './recorded-value.js';
 import { stateOf } from './state.js';
 import type { Step } from './step.js';
 import type { StepEnvironment, StepPlan } from './step-plan.js';
-import { writeStep } from './step-plan.js';
+import { WaitsForTurn, writeStep } from './step-plan.js';
+
+const UNLIMITED: Turn = { start: () => true, end: () => undefined };
 
 /** Calls the outside world, and applies the call's own rules for retries and for its value. */
 export function planCall(attempt: StepEnvironment, options: CallOptions<unknown, unknown>): StepPlan {
@@ -67,6 +74,8 @@ async function makeCall(attempt: StepEnvironment, step: Step, options: CallOptio
       checkAwaited();
       return attempt.timed(timeoutMs, (own) => unlessAborted(own.signal, () => work(own.signal)));
     },
+    takeTurn: () => takeTurn(attempt, step.name, options.throttle),
+    cleared: stateOf(request).cleared,
     checkMayBegin() {
       signal.throwIfAborted();
       deps.runningCode.checkTimeFor(timeoutMs);
@@ -75,8 +84,33 @@ async function makeCall(attempt: StepEnvironment, step: Step, options: CallOptio
     recordLate: (outcome) => deps.recordLateAnswer(request, step.name, outcome),
     write: (next) => writeStep(attempt, next),
   };
-  const outcome = await new OutsideCall(environment, step, options).run();
+  const call = new OutsideCall(environment, step, options);
+  const outcome = await call.run().catch((thrown: unknown) => {
+    throw thrown instanceof NoTurn ? new WaitsForTurn(thrown, call.cleared) : thrown;
+  });
   // An outcome that was decided without this answer must not stand. The next attempt replays the answer.
   checkAwaited();
   return outcome;
+}
+
+async function takeTurn(
+  { deps, request, command }: StepEnvironment,
+  step: string,
+  throttle: Throttle | undefined,
+): Promise<Turn> {
+  if (!throttle) return UNLIMITED;
+  requireListed(deps.app.throttles, throttle, `The call "${step}"`);
+  if (throttle.name === command.throttle?.name) {
+    throw new SetupError(
+      `The call "${step}" has its workflow's own throttle, ${throttle.name}. Give it to only one of them.`,
+    );
+  }
+  const answer = await deps.turns.take(throttle, request, takesTurnToResume(command));
+  if (answer.kind === 'refused') throw new NoTurn(throttle.name, answer.retryInMs);
+  return answer.turn;
+}
+
+/** A rate counts how many workflows start, but a concurrency counts all that are running. */
+export function takesTurnToResume({ throttle }: Command): boolean {
+  return throttle?.concurrency !== undefined;
 }

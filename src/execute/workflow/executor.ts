@@ -1,7 +1,7 @@
 import type { Queryable } from '../../adapters/postgres/driver.js';
 import { Outage } from '../../adapters/postgres/faults.js';
 import type { Postgres } from '../../adapters/postgres/postgres.js';
-import type { Schema } from '../../define/definition.js';
+import type { Command, Schema } from '../../define/definition.js';
 import { isRejection } from '../../define/outcomes.js';
 import type { WorkflowCommand } from '../../define/workflow.js';
 import { abortWith } from '../../flow/deadline.js';
@@ -10,24 +10,29 @@ import { describeError } from '../../request/log.js';
 import type { PendingRequest } from '../../request/stored.js';
 import { readInput } from '../../results/find-sql.js';
 import type { Change } from '../../settle/change.js';
-import { abandonment, afterThrow, park, reschedule, succeed } from '../../settle/rules.js';
+import { abandonment, afterThrow, park, reschedule, succeed, throttled } from '../../settle/rules.js';
 import { LeaseLost } from '../../settle/settler.js';
 import { traced } from '../../telemetry/tracing.js';
 import type { StepExecutor, Task } from '../executor.js';
 import { prepare } from '../prepare.js';
 import { Stopped } from '../running-code.js';
+import type { Turn } from '../turn.js';
+import { NoTurn } from '../turn.js';
 import { Attempt, ReplayEnded } from './attempt.js';
 import { askedWaitMs, RetryCall } from './call-retry.js';
+import { takesTurnToResume } from './call-step.js';
 import { Journal, MustPark } from './journal.js';
 import { CallInDoubt } from './outside-call.js';
 import type { WorkflowState } from './state.js';
 import { stateOf, stateWith } from './state.js';
 import type { StoredStep } from './step.js';
 import type { WorkflowDependencies } from './step-plan.js';
+import { WaitsForTurn } from './step-plan.js';
 import { HeldBack, Suspended } from './wait.js';
 
 export const HELD_BACK_MS = 2000;
 const REPLAY_MS = 2000;
+const LEAST_TURN_WAIT_MS = 50;
 
 /** Runs workflows under a committed claim, holding no connection between steps or during a call. */
 export class WorkflowExecutor implements StepExecutor {
@@ -50,9 +55,14 @@ export class WorkflowExecutor implements StepExecutor {
     const journal = new Journal(request.begun ? await store.read(request.seq) : [], request.abandons);
     const prepared = await prepare(app, task);
     if (prepared.kind === 'diverted' && !journal.abandoning) return prepared.change;
+    let turn: Turn | undefined;
     try {
       if (prepared.kind === 'diverted') throw abandonment();
+      const throttle = request.firstRun || takesTurnToResume(command) ? command.throttle : undefined;
+      const answer = throttle && (await this.deps.turns.take(throttle, request));
+      turn = answer?.kind === 'granted' ? answer.turn : undefined;
       const result = await traced('run', command.name, request, (trace) => {
+        if (throttle && !turn?.start()) throw new NoTurn(throttle.name);
         const inSpan = { ...request, trace: trace ?? null };
         return new Attempt({
           deps: this.deps,
@@ -72,6 +82,8 @@ export class WorkflowExecutor implements StepExecutor {
       const change = this.afterThrow(task, journal, cause);
       // A redrive gives a call its own tries afresh, as it does the workflow its attempts.
       return change.status === 'parked' ? { ...change, workflowState: stateWith(request, undefined) } : change;
+    } finally {
+      turn?.end();
     }
   }
 
@@ -83,6 +95,10 @@ export class WorkflowExecutor implements StepExecutor {
     const lostToOutage = thrown instanceof LeaseLost && this.postgres.msSinceOutage < 2 * this.deps.leaseMs;
     if (thrown instanceof Stopped || lostToOutage) return reschedule(request);
     if (thrown instanceof HeldBack) return heldBack(request, thrown);
+    // A workflow that has not had its first run must still count as new when it is woken.
+    if (thrown instanceof NoTurn)
+      return throttled(request, thrown.throttle, request.firstRun ? { workflowState: '' } : {});
+    if (thrown instanceof WaitsForTurn) return waitForTurn(request, command, thrown);
     if (thrown instanceof RetryCall) {
       const { afterMs, tries, note } = thrown;
       return reschedule(request, {
@@ -149,4 +165,11 @@ function heldBack(request: PendingRequest, { message }: HeldBack): Change {
     workflowState,
     ...(!state.heldBack && { error: message }),
   });
+}
+
+function waitForTurn(request: PendingRequest, command: Command, { refusal, cleared }: WaitsForTurn): Change {
+  const workflowState = JSON.stringify({ ...stateOf(request), cleared } satisfies WorkflowState);
+  if (!takesTurnToResume(command)) return throttled(request, refusal.throttle, { workflowState });
+  // Woken by one of its two throttles, it would be refused by the other, without end. So it asks again by itself.
+  return reschedule(request, { workflowState, readyInMs: Math.max(refusal.retryInMs, LEAST_TURN_WAIT_MS) });
 }

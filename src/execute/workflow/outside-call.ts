@@ -1,6 +1,9 @@
 import { isDeferral, isNotSent } from '../../define/outcomes.js';
 import type { CallOptions, Finding } from '../../define/workflow.js';
+import type { Turn } from '../turn.js';
+import { NoTurn } from '../turn.js';
 import { MustPark } from './journal.js';
+import type { ClearedCall } from './state.js';
 import type { Step, StoredStep } from './step.js';
 
 const INTENT_TRIES = 3;
@@ -40,6 +43,10 @@ export interface CallEnvironment {
   sinceReadMs(): number;
   /** Runs the user's code, until the call's timeout or the end of the attempt. */
   timed<Value>(work: (signal: AbortSignal) => Value | Promise<Value>): Promise<Value>;
+  /** Gives a turn of the call's throttle, or one that always starts. It throws `NoTurn` if the call has to wait. */
+  takeTurn(): Promise<Turn>;
+  /** What an earlier attempt found out before it had to wait for a turn. */
+  cleared: ClearedCall | undefined;
   /** Throws if a call should not begin now. */
   checkMayBegin(): void;
   toText(what: string, value: unknown): string;
@@ -51,6 +58,8 @@ export interface CallEnvironment {
 
 /** Makes or recovers one call, within one attempt. Once a call is in doubt, only its value or an operator clears that. */
 export class OutsideCall {
+  /** Set once a call in doubt may be sent again. */
+  cleared: ClearedCall | undefined;
   private readonly request: string;
   private sends: number;
   /** What `send` returned, once it has been called. */
@@ -82,30 +91,58 @@ export class OutsideCall {
     }
   }
 
-  private async recover({ name, firstSentAt, firstSentAgoMs, lastSentAgoMs }: StoredStep): Promise<string> {
+  private async recover({ name, sends, firstSentAt, firstSentAgoMs, lastSentAgoMs }: StoredStep): Promise<string> {
     const { attempt, options } = this;
-    const { reconcile, resendWithinMs = 0, absentAfterMs } = options;
+    const { resendWithinMs = 0, absentAfterMs } = options;
+    const keyHolds = (): boolean => Number(firstSentAgoMs) + attempt.sinceReadMs() < resendWithinMs;
+    const resend = (by: ClearedCall['by']): Promise<string> => {
+      this.cleared = { step: name, sends, by };
+      return this.send(by === 'key' ? keyHolds : undefined);
+    };
+    // Asking the provider again would use up each turn that the call is given, so that it was never sent.
+    const { cleared } = attempt;
+    if (cleared?.step === name && cleared.sends === sends && (cleared.by === 'absence' || keyHolds()))
+      return resend(cleared.by);
+
     // This is taken before the provider is asked, since its answer may spend any time on the way.
     const quietForMs = Number(lastSentAgoMs);
-    let cause: unknown;
-    const finding: Finding<unknown> | undefined = await attempt
-      .timed((signal) => reconcile?.({ ...this.context(signal), firstSentAt: new Date(Number(firstSentAt)) }))
-      .catch((error: unknown) => {
-        cause = error;
-        return undefined;
-      });
+    const { finding, cause } = await this.reconcile(new Date(Number(firstSentAt)));
     if (finding?.kind === 'done') return attempt.toText('value', finding.value);
-
-    const keyHolds = (): boolean => Number(firstSentAgoMs) + attempt.sinceReadMs() < resendWithinMs;
-    if (keyHolds()) return this.send(keyHolds);
+    if (keyHolds()) return resend('key');
     if (finding?.kind === 'absent' && absentAfterMs !== undefined && Number.isFinite(absentAfterMs)) {
-      if (quietForMs >= absentAfterMs) return this.send();
+      if (quietForMs >= absentAfterMs) return resend('absence');
       throw new CallInDoubt(name, undefined, absentAfterMs - quietForMs);
     }
     throw this.doubt(cause ?? (finding && `The provider says: ${finding.kind}`), false);
   }
 
-  private async send(stillSafe = (): boolean => true): Promise<string> {
+  private async reconcile(firstSentAt: Date): Promise<{ finding?: Finding<unknown>; cause?: unknown }> {
+    const { reconcile } = this.options;
+    if (!reconcile) return {};
+    return this.inTurn((turn) =>
+      this.attempt
+        .timed((signal) => {
+          this.start(turn);
+          return reconcile({ ...this.context(signal), firstSentAt });
+        })
+        .then(
+          (finding) => ({ finding }),
+          (cause: unknown) => {
+            if (cause instanceof NoTurn) throw cause;
+            turn.end(askedPauseMs(cause));
+            return { cause };
+          },
+        ),
+    );
+  }
+
+  private send(stillSafe = (): boolean => true): Promise<string> {
+    this.attempt.checkMayBegin();
+    return this.inTurn((turn) => this.sendInTurn(turn, stillSafe));
+  }
+
+  /** The turn was given before the intent commits, so waiting for one is never doubt. */
+  private async sendInTurn(turn: Turn, stillSafe: () => boolean): Promise<string> {
     const { attempt, step, request } = this;
     const { state, sends } = step;
     attempt.checkMayBegin();
@@ -116,17 +153,34 @@ export class OutsideCall {
       if (!committedInTime) throw new Error('Each write of the intent took longer than a lease.');
       if (!stillSafe()) throw new Error('The time for sending again ran out.');
       const value = await attempt.timed((signal) => {
+        const context = { ...this.context(signal), resend: sends > 0 };
+        this.start(turn);
         begun = true;
-        this.answer = Promise.resolve(this.options.send({ ...this.context(signal), resend: sends > 0 }));
+        this.answer = Promise.resolve(this.options.send(context));
         return this.answer;
       });
       return attempt.toText('value', value);
     } catch (error) {
+      turn.end(askedPauseMs(error));
+      const isStale = !begun && error instanceof NoTurn;
       // "Not sent" speaks for this try alone, so it cannot clear the doubt that an earlier one left.
-      if (state === 'in_doubt' || (begun && !isNotSent(error))) throw this.doubt(error, stillSafe());
-      await attempt.write({ ...step, request, state: 'not_sent', sends });
+      if (!isStale && (state === 'in_doubt' || (begun && !isNotSent(error)))) throw this.doubt(error, stillSafe());
+      await attempt.write({ ...step, request, state: state === 'in_doubt' ? state : 'not_sent', sends });
       throw error;
     }
+  }
+
+  private async inTurn<Value>(work: (turn: Turn) => Promise<Value>): Promise<Value> {
+    const turn = await this.attempt.takeTurn();
+    try {
+      return await work(turn);
+    } finally {
+      turn.end();
+    }
+  }
+
+  private start(turn: Turn): void {
+    if (!turn.start()) throw new NoTurn(this.options.throttle?.name as string);
   }
 
   /** The write renews the lease. If it took a whole lease, we were frozen, and another worker may be sending. */
@@ -155,4 +209,8 @@ export class OutsideCall {
       signal,
     };
   }
+}
+
+function askedPauseMs(thrown: unknown): number | undefined {
+  return isNotSent(thrown) ? thrown.retryAfterMs : undefined;
 }

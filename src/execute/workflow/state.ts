@@ -7,6 +7,14 @@ export interface CallTries {
   waitedMs: number;
 }
 
+/** The clearance holds only while the call's count of sends stays the same. */
+export interface ClearedCall {
+  step: string;
+  sends: number;
+  /** `key` if the provider honours the idempotency key, which it does only for a time. */
+  by: 'key' | 'absence';
+}
+
 /** What a workflow carries from one attempt to the next, besides its steps. */
 export interface WorkflowState {
   /** The `now` of its body, which its first claim fixes. */
@@ -14,6 +22,8 @@ export interface WorkflowState {
   tries?: CallTries | undefined;
   /** Whether its history says already that an older worker has held a wait back. */
   heldBack?: boolean;
+  /** A call in doubt that `reconcile` has cleared for sending again, and that then had to wait for a turn. */
+  cleared?: ClearedCall | undefined;
 }
 
 export function firstState(beganAt: Date): string {

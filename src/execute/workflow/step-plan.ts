@@ -1,3 +1,4 @@
+import type { Attributes } from '@opentelemetry/api';
 import type { Queryable } from '../../adapters/postgres/driver.js';
 import { retryInterrupted } from '../../adapters/postgres/retry.js';
 import type { App } from '../../define/app.js';
@@ -11,10 +12,13 @@ import type { NewRequest, PendingRequest } from '../../request/stored.js';
 import type { Contribution } from '../../settle/change.js';
 import { rejectionText } from '../../settle/rules.js';
 import type { LineTransaction, Settler } from '../../settle/settler.js';
+import { type Pause, SPAN_ATTRIBUTES } from '../../telemetry/tracing.js';
 import type { ChildRequest } from '../child-request.js';
 import type { TransactionContexts } from '../context.js';
 import type { RunningCode } from '../running-code.js';
+import type { NoTurn, TurnSource } from '../turn.js';
 import type { Journal } from './journal.js';
+import type { ClearedCall } from './state.js';
 import type { Step } from './step.js';
 import type { StepStore } from './step-store.js';
 import { inAscii, writeStepsOrFail } from './steps-sql.js';
@@ -29,6 +33,7 @@ export interface WorkflowDependencies {
   runningCode: RunningCode;
   contexts: TransactionContexts;
   store: StepStore;
+  turns: TurnSource;
   /** Limits how many connections the user's code holds at once. */
   connections: ConnectionLimit;
   /** Records children that their parent waits for. A reused or expired id throws a rejection. */
@@ -84,6 +89,20 @@ export interface StepPlan {
 /** Ends the attempt at a step, in a way that the handler never hears of: no `catch` or `finally` of its own runs. */
 export class LeftAtStep extends Error {}
 
+/** Ends the attempt at a call that has to wait for a turn. */
+export class WaitsForTurn extends LeftAtStep implements Pause {
+  override readonly name = 'WaitsForTurn';
+  readonly [SPAN_ATTRIBUTES]: Attributes;
+
+  constructor(
+    readonly refusal: NoTurn,
+    readonly cleared: ClearedCall | undefined,
+  ) {
+    super(refusal.message);
+    this[SPAN_ATTRIBUTES] = refusal[SPAN_ATTRIBUTES];
+  }
+}
+
 /** Runs one of the step's transactions. A rejection from `work` rolls it back, and becomes the step's own. */
 export async function commitStep(
   { deps, request, command, journal }: StepEnvironment,
@@ -91,7 +110,8 @@ export async function commitStep(
   work: (transaction: LineTransaction) => Promise<Contribution>,
 ): Promise<void> {
   try {
-    await deps.connections.hold(command.name, () => deps.settler.underClaim(request, command.timeoutMs, work));
+    const commit = (): Promise<void> => deps.settler.underClaim(request, command.timeoutMs, work);
+    await deps.connections.hold(command.name, commit, { scope: request.scope });
   } catch (thrown) {
     throw isRejection(thrown) ? journal.reject(step, rejectionText(thrown, deps.app.limits)) : thrown;
   }

@@ -1,0 +1,61 @@
+/** A queue in which keys take turns. The items of one key keep their order. */
+export class FairQueue<Item> {
+  /** In the order of their next turns. No list is empty. */
+  private readonly byKey = new Map<string, Item[]>();
+  private size = 0;
+
+  get length(): number {
+    return this.size;
+  }
+
+  push(key: string, item: Item): void {
+    this.listOf(key).push(item);
+    this.size++;
+  }
+
+  /** Puts the item ahead of the others of its key. */
+  unshift(key: string, item: Item): void {
+    this.listOf(key).unshift(item);
+    this.size++;
+  }
+
+  peek(): Item | undefined {
+    return this.byKey.values().next().value?.[0];
+  }
+
+  shift(): Item | undefined {
+    for (const [key, items] of this.byKey) {
+      const item = items.shift();
+      this.size--;
+      if (items.length === 0 || this.byKey.size > 1) this.byKey.delete(key);
+      if (items.length > 0) this.byKey.set(key, items);
+      return item;
+    }
+    return undefined;
+  }
+
+  /** Takes out the first item that matches, whatever its turn. */
+  remove(matches: (item: Item) => boolean): Item | undefined {
+    for (const [key, items] of this.byKey) {
+      const index = items.findIndex(matches);
+      if (index === -1) continue;
+      this.size--;
+      if (items.length === 1) this.byKey.delete(key);
+      return items.splice(index, 1)[0];
+    }
+    return undefined;
+  }
+
+  toArray(): Item[] {
+    return [...this.byKey.values()].flat();
+  }
+
+  private listOf(key: string): Item[] {
+    let items = this.byKey.get(key);
+    if (!items) {
+      items = [];
+      this.byKey.set(key, items);
+    }
+    return items;
+  }
+}
