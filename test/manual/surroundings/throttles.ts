@@ -1,0 +1,1 @@
+export declare function sendToProvider(call: { request: { cents: number } }): Promise<string>;
