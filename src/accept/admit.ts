@@ -4,16 +4,17 @@ import { Batcher } from '../flow/batcher.js';
 import { halves } from '../flow/lists.js';
 import { type Envelope, envelopeIdentity, openEnvelope } from '../request/envelope.js';
 import { OncewardError } from '../request/errors.js';
-import { checkRequestId, checkScope, type Identity, type Line } from '../request/identity.js';
+import { checkRequestId, checkScope, type Identity, isName, type Line } from '../request/identity.js';
 import { describeError, type Logger } from '../request/log.js';
 import type { KnownRequest, NewRequest, Submission } from '../request/stored.js';
 import type { Waiters } from '../results/waiters.js';
 import type { Scheduler } from '../schedule/scheduler.js';
+import { DuplicateShare } from './duplicate-share.js';
 import { insertQuarantined, type Refused } from './quarantine.js';
 import type { Recorded } from './record-or-find.js';
 import { record, refuseReuse } from './record-or-find.js';
-import type { Recognition } from './record-sql.js';
-import type { SharedRecorder } from './recorder.js';
+import type { Numbered, Recognition } from './record-sql.js';
+import type { Recorder, SharedRecorder } from './recorder.js';
 import { toNewRequest, toSubmission } from './submission.js';
 import type { Tokens } from './tokens.js';
 import type { Received } from './unpack.js';
@@ -21,6 +22,7 @@ import type { Received } from './unpack.js';
 // Room for the envelope around the largest input, so that it can be admitted again.
 const ENVELOPE_BYTES = 8192;
 const ARRIVED = { arrived: true };
+const UNKNOWN: Recognition = { kind: 'unknown' };
 
 interface Candidate {
   received: Received;
@@ -33,10 +35,12 @@ type RecordAll = (requests: NewRequest[], refusedSoFar: readonly Refused[]) => P
 /** Makes each envelope durable, as a request or in quarantine, and offers its line. Safe to repeat. */
 export class Admitter {
   private readonly quarantine: Batcher<Refused, undefined>;
+  private readonly duplicates = new DuplicateShare();
 
   constructor(
     private readonly app: App,
     private readonly recorder: SharedRecorder,
+    private readonly oneCommit: Recorder,
     private readonly scheduler: Scheduler,
     private readonly waiters: Waiters,
     private readonly tokens: Tokens,
@@ -52,7 +56,8 @@ export class Admitter {
   }
 
   async admit(envelopes: Received[]): Promise<void> {
-    const refused = await this.tryAdmit(envelopes);
+    const rest = await this.offerNumbered(envelopes);
+    const refused = rest.length > 0 ? await this.tryAdmit(rest) : [];
     if (refused.length > 0) await this.putInQuarantine(refused);
   }
 
@@ -73,12 +78,38 @@ export class Admitter {
     }
   }
 
+  /** Offers the requests that their senders have recorded and that are still pending. It gives all other envelopes. */
+  private async offerNumbered(envelopes: Received[]): Promise<Received[]> {
+    const numbered = envelopes.map(({ envelope }) => numberedOf(envelope));
+    const sent = numbered.filter((each) => each !== undefined);
+    if (sent.length === 0) return envelopes;
+    const found = await this.recorder.recogniseNumbered(sent).catch((error: unknown) => {
+      if (!isUnencodable(error)) throw error;
+      return [];
+    });
+    let next = 0;
+    return envelopes.filter((_, index) => {
+      const request = numbered[index];
+      const recognition = request && found[next++];
+      if (request && recognition?.kind === 'ready')
+        this.scheduler.offer({ ...request, line: recognition.line }, ARRIVED);
+      return !recognition || recognition.kind === 'unknown';
+    });
+  }
+
   private async admitTogether(envelopes: Received[], recordAll?: RecordAll): Promise<Refused[]> {
     const refused: Refused[] = [];
     const candidates = envelopes.flatMap((received) => this.read(received, refused));
-    // Most deliveries were recorded by their sender, and a known id needs no validation.
+    const isFirst = !recordAll && envelopes.every(({ firstDelivery }) => firstDelivery);
+    // A known id needs no validation, but another producer's first delivery is seldom known.
+    const expectsNew =
+      isFirst &&
+      !this.duplicates.isHigh &&
+      !candidates.some(({ received }) => (received.envelope as Envelope).recorded);
     const found =
-      candidates.length > 0 ? await this.recorder.recognise(candidates.map(({ submission }) => submission)) : [];
+      expectsNew || candidates.length === 0
+        ? []
+        : await this.recorder.recognise(candidates.map(({ submission }) => submission));
     const fresh: (Candidate & { request: NewRequest })[] = [];
     const faulty: [Candidate, unknown][] = [];
     const admitKnown = async (candidate: Candidate, known: KnownRequest): Promise<void> => {
@@ -88,7 +119,7 @@ export class Admitter {
     };
     for (const [index, candidate] of candidates.entries()) {
       const { received, submission } = candidate;
-      const recognition = found[index] as Recognition;
+      const recognition = found[index] ?? UNKNOWN;
       if (recognition.kind !== 'unknown') {
         this.offerKnown(candidate, recognition.kind === 'ready' ? recognition.line : null);
         continue;
@@ -113,14 +144,16 @@ export class Admitter {
     }
 
     const requests = fresh.map(({ request }) => request);
-    const recorded = await (recordAll?.(requests, refused) ?? record(this.recorder, requests));
+    const recorded = await (recordAll?.(requests, refused) ??
+      record(isFirst ? this.oneCommit : this.recorder, requests));
     for (const [index, candidate] of fresh.entries()) {
       const { request } = candidate;
       const result = recorded[index] as Recorded;
       if (result.kind === 'known') await admitKnown(candidate, result.known);
       else {
         if (this.needsToken(request)) await this.tokens.spend(request);
-        this.scheduler.offer(request, ARRIVED);
+        this.duplicates.note(false);
+        if (!result.dealtWith) this.scheduler.offer(request, ARRIVED);
       }
     }
     return refused;
@@ -145,7 +178,10 @@ export class Admitter {
 
   /** `line` is given for a request that waits to be run. */
   private offerKnown({ received, submission }: Candidate, line: Line | null): void {
-    if (!(received.envelope as Envelope).recorded) this.recorder.meter.duplicate('admit');
+    if (!(received.envelope as Envelope).recorded) {
+      this.recorder.meter.duplicate('admit');
+      this.duplicates.note(true);
+    }
     if (line !== null) this.scheduler.offer({ line, command: submission.command, scope: submission.scope }, ARRIVED);
   }
 
@@ -172,4 +208,11 @@ export class Admitter {
     }
     this.waiters.announce(refused.flatMap(({ identity }) => identity ?? []));
   }
+}
+
+function numberedOf(envelope: unknown): Numbered | undefined {
+  const { seq, recorded, request_id: requestId, scope = '', command } = Object(envelope) as Envelope;
+  const hasTexts = typeof requestId === 'string' && typeof scope === 'string' && !(requestId + scope).includes('\0');
+  const isNumbered = recorded === true && typeof seq === 'string' && /^\d{1,18}$/.test(seq);
+  return isNumbered && hasTexts && isName(command) ? { seq, requestId, scope, command } : undefined;
 }

@@ -23,8 +23,8 @@ export async function decode(
   stopping: AbortSignal,
   beforeWaiting?: () => Promise<void>,
 ): Promise<Received[]> {
-  const { origin, body, labels } = delivery;
-  const kept = { origin, body: () => body, source: { name: source.name, labels } };
+  const { origin, body, labels, firstDelivery } = delivery;
+  const kept = { origin, body: () => body, source: { name: source.name, labels }, firstDelivery };
   if (delivery.unreadable) return [{ ...kept, unreadable: delivery.unreadable }];
   const startedAt = performance.now();
   for (;;) {

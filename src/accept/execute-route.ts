@@ -8,6 +8,7 @@ import { rejoin } from '../schedule/due-sql.js';
 import type { NestedCaller } from '../schedule/policy.js';
 import type { LineName } from '../schedule/ready-line.js';
 import type { Scheduler } from '../schedule/scheduler.js';
+import type { Recorder } from './recorder.js';
 import type { Route } from './route.js';
 
 export const EXECUTE_WAIT_MS = 30_000;
@@ -15,15 +16,19 @@ export const EXECUTE_WAIT_MS = 30_000;
 /** The route of one `execute`: it joins the request's line, and has that line run in this process while the caller waits. */
 export class ExecuteRoute implements Route {
   readonly dueInMs: number;
+  readonly recorder: Recorder | undefined;
   private readonly releases = new Map<Line, () => void>();
   private readonly caller: NestedCaller | undefined;
 
   constructor(
     private readonly scheduler: Scheduler,
     private readonly postgres: Postgres,
+    /** For a caller who will wait to the end of a run, and so need not be told earlier that its request is recorded. */
+    oneCommit: Recorder | undefined,
   ) {
     this.dueInMs = postgres.leaseMs;
     const frame = currentFrame();
+    this.recorder = frame ? undefined : oneCommit;
     this.caller = frame && { frame, runs: openFrames(frame).filter(({ request }) => request) };
   }
 

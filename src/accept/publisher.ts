@@ -39,7 +39,8 @@ export class Publisher implements Route {
 
   publish(request: NewRequest): void {
     if (request.dueInMs === 0) return;
-    if (!this.transport) this.localWorker.offer(request, true);
+    const staysHere = !this.transport || (!request.runAt && this.localWorker.takesOver(request));
+    if (staysHere) this.localWorker.offer(request, true);
     else if (this.batches.backlog < MAX_WAITING) void this.batches.add(request);
   }
 
@@ -61,7 +62,7 @@ export class Publisher implements Route {
     return [];
   }
 
-  private toOutgoing({ requestId, command, input, scope, runAt, trace, entity }: NewRequest): Outgoing {
+  private toOutgoing({ requestId, command, input, scope, runAt, trace, entity, seq }: NewRequest): Outgoing {
     return {
       envelope: {
         request_id: requestId,
@@ -71,6 +72,7 @@ export class Publisher implements Route {
         ...(runAt && { run_at: runAt.toISOString() }),
         ...(trace && { traceparent: trace }),
         recorded: true,
+        seq,
       },
       key: entity ?? requestId,
       bytes: Buffer.byteLength(input),

@@ -19,7 +19,9 @@ export async function record(recorder: Recorder, requests: NewRequest[]): Promis
   return Promise.all(
     requests.map(async (request, index): Promise<Recorded> => {
       const fresh = created[index];
-      if (fresh) return { kind: 'new', request, seq: fresh.seq, createdAt: fresh.createdAt };
+      request.seq = fresh?.seq;
+      if (fresh)
+        return { kind: 'new', request, seq: fresh.seq, createdAt: fresh.createdAt, dealtWith: fresh.dealtWith };
       const known = await recorder.find(request);
       // It is missing only if the key was purged between the two statements, which makes the id free again.
       return known ? { kind: 'known', known } : ((await record(recorder, [request]))[0] as Recorded);

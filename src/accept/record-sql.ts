@@ -2,13 +2,15 @@ import { randomUUID } from 'node:crypto';
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { indexedFunction } from '../adapters/postgres/functions.js';
 import { asMs, joinLines, plainArray, queryRows, splitLines } from '../adapters/postgres/sql.js';
-import type { Line } from '../request/identity.js';
+import type { Identity, Line } from '../request/identity.js';
 import type { NewRequest, Submission } from '../request/stored.js';
 import { entityText } from '../request/stored.js';
 
 export interface Created {
   seq: string;
   createdAt: number;
+  /** Set if the transaction that recorded it has also run it, to whatever end. */
+  dealtWith?: boolean;
 }
 
 /**
@@ -64,16 +66,20 @@ $$`,
 
 const RECORD = `select ${asMs('now()')} as "createdAt", array_to_string(
   ${recordFunction.name}($1, $2, $3, $4, ${splitLines('$5')}, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15), ',', '') as seqs`;
+// An insert waits for any open transaction that holds the same key, and the rest of its batch must not.
+export const KEY_WAIT_MS = 50;
+const RECORD_ALONE = `${RECORD} where set_config('lock_timeout', '${KEY_WAIT_MS}', true) is not null`;
 
-/** Gives `undefined` for a request whose id was taken. */
+/** Gives `undefined` for a request whose id was taken. `alone` says that the statement is a transaction of its own. */
 export async function insertRequests(
   on: Queryable,
   app: string,
   requests: NewRequest[],
+  alone = false,
 ): Promise<(Created | undefined)[]> {
   // Postgres pads a short array with nulls, so a column that no request uses is sent empty.
   const rare = (pick: (request: NewRequest) => unknown): unknown[] => (requests.some(pick) ? requests.map(pick) : []);
-  const [answer] = await queryRows<{ createdAt: number; seqs: string }>(on, RECORD, [
+  const [answer] = await queryRows<{ createdAt: number; seqs: string }>(on, alone ? RECORD_ALONE : RECORD, [
     app,
     requests.map(({ scope }) => scope),
     requests.map(({ requestId }) => requestId),
@@ -128,12 +134,46 @@ export type Recognition =
 /** Tells all that admitting needs to know of most deliveries, at a fraction of the cost of looking them up. */
 export async function recogniseRequests(on: Queryable, app: string, sent: Submission[]): Promise<Recognition[]> {
   const text = `select to_json(${recogniseFunction.name}($1, $2, $3, $4)) as found`;
-  const [answer] = await queryRows<{ found: string }>(on, text, [
+  return readRecognitions(
+    await queryRows(on, text, [
+      app,
+      sent.map(({ scope }) => scope),
+      sent.map(({ requestId }) => requestId),
+      plainArray(sent, ({ fingerprint }) => fingerprint),
+    ]),
+  );
+}
+
+/** Gives what `recognise_requests` does, for requests that come with their numbers. Null says that one is not pending. */
+export const recogniseNumberedFunction = indexedFunction(
+  'recognise_numbered',
+  `(_app text, _seqs bigint[], _scopes text[], _ids text[]) returns text[] language plpgsql stable as $$
+begin
+  -- After a failover, a number may have been given out again.
+  return array(
+    select (
+      select case when status = 'queued' and ready_at <= statement_timestamp() then line::text else '' end
+      from onceward.pending where seq = sent.seq and (app || ' ' || scope || chr(10) || request_id) = _app || ' ' || sent.scope || chr(10) || sent.id)
+    from unnest(_seqs, _scopes, _ids) as sent (seq, scope, id));
+end
+$$`,
+);
+
+/** A request whose sender has recorded it, and has said under which number. */
+export type Numbered = Identity & { seq: string; command: string };
+
+export async function recogniseNumbered(on: Queryable, app: string, sent: Numbered[]): Promise<Recognition[]> {
+  const text = `select to_json(${recogniseNumberedFunction.name}($1, $2, $3, $4)) as found`;
+  const values = [
     app,
+    plainArray(sent, ({ seq }) => seq),
     sent.map(({ scope }) => scope),
     sent.map(({ requestId }) => requestId),
-    plainArray(sent, ({ fingerprint }) => fingerprint),
-  ]);
+  ];
+  return readRecognitions(await queryRows(on, text, values));
+}
+
+function readRecognitions([answer]: { found: string }[]): Recognition[] {
   const found: (string | null)[] = JSON.parse(answer?.found ?? '[]');
   return found.map((line): Recognition => {
     if (line === null) return { kind: 'unknown' };

@@ -3,7 +3,7 @@ import { isUnencodable } from '../adapters/postgres/encoding.js';
 import { isContention } from '../adapters/postgres/faults.js';
 import type { Postgres } from '../adapters/postgres/postgres.js';
 import type { App } from '../define/app.js';
-import { Batcher } from '../flow/batcher.js';
+import { Batcher, listBatcher } from '../flow/batcher.js';
 import { pause } from '../flow/deadline.js';
 import { halves } from '../flow/lists.js';
 import { sendOrSplit } from '../flow/split.js';
@@ -13,8 +13,8 @@ import { findRequests } from '../results/find-sql.js';
 import type { Lookup } from '../results/lookup.js';
 import type { Meter } from '../telemetry/meter.js';
 import { DuplicateShare } from './duplicate-share.js';
-import type { Created, Recognition } from './record-sql.js';
-import { insertRequests, recogniseRequests } from './record-sql.js';
+import type { Created, Numbered, Recognition } from './record-sql.js';
+import { insertRequests, KEY_WAIT_MS, recogniseNumbered, recogniseRequests } from './record-sql.js';
 
 /** `undefined` stands for a request whose id was taken. */
 type Inserted = Created | undefined;
@@ -39,8 +39,6 @@ export function recorderIn(transaction: Queryable, app: App, meter: Meter): Reco
   };
 }
 
-// An insert waits for any open transaction that holds the same key. The rest of its batch must not.
-const LOCK_TIMEOUT_MS = 50;
 const HELD_KEY_DEADLINE_MS = 5000;
 const BATCH_ROWS = 512;
 const ROW_BYTES = 8192;
@@ -50,6 +48,7 @@ export class SharedRecorder implements Recorder {
   readonly duplicates = new DuplicateShare();
   private readonly inserts: Batcher<NewRequest[], Inserted[]>;
   private readonly recognitions: Batcher<Submission[], Recognition[]>;
+  private readonly numbered: Batcher<Numbered[], Recognition[]>;
 
   constructor(
     readonly on: Postgres,
@@ -60,6 +59,7 @@ export class SharedRecorder implements Recorder {
     const weigh = (group: NewRequest[]): number =>
       group.reduce((sum, { input }) => sum + Math.ceil(input.length / ROW_BYTES), 0);
     this.inserts = new Batcher({ limit: BATCH_ROWS, parallel: 2, weigh }, (groups) => this.insertGroups(groups));
+    this.numbered = listBatcher({ limit: BATCH_ROWS, parallel: 2 }, (sent) => recogniseNumbered(on, app.name, sent));
     this.recognitions = new Batcher({ limit: BATCH_ROWS, parallel: 2, weigh: ({ length }) => length }, (batch) =>
       sendOrSplit(batch, isUnencodable, async (groups) => {
         const found = await recogniseRequests(on, app.name, groups.flat());
@@ -85,6 +85,10 @@ export class SharedRecorder implements Recorder {
     return this.recognitions.add(sent);
   }
 
+  recogniseNumbered(sent: Numbered[]): Promise<Recognition[]> {
+    return this.numbered.add(sent);
+  }
+
   private insertGroups(batch: NewRequest[][]): Promise<(Inserted[] | Promise<Inserted[]>)[]> {
     const mayBeOneGroup = (error: unknown): boolean => isContention(error) || isUnencodable(error);
     return sendOrSplit(batch, mayBeOneGroup, async (groups) => {
@@ -106,13 +110,11 @@ export class SharedRecorder implements Recorder {
         const [first, second] = halves(group);
         return [...(await this.insertPastHeldKeys(first)), ...(await this.insertPastHeldKeys(second))];
       }
-      await pause(4 * LOCK_TIMEOUT_MS);
+      await pause(4 * KEY_WAIT_MS);
     }
   }
 
   private insertNow(requests: NewRequest[]): Promise<Inserted[]> {
-    return this.on.commitAtOnce({ lockTimeoutMs: LOCK_TIMEOUT_MS }, (session) =>
-      insertRequests(session, this.app.name, requests),
-    );
+    return insertRequests(this.on.withOwnLockTimeout, this.app.name, requests, true);
   }
 }

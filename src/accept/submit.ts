@@ -74,9 +74,12 @@ export class Submitter {
 
     const watch = waitMs > 0 ? this.waiters.watch(submission, options.signal) : undefined;
     try {
-      const recorded = await this.record(this.recorder, submission, route.dueInMs, [tokens, this.backlog]);
+      const recorded = await this.record(route.recorder ?? this.recorder, submission, route.dueInMs, [
+        tokens,
+        this.backlog,
+      ]);
       if (recorded.kind === 'new') {
-        route.publish(recorded.request);
+        if (!recorded.dealtWith) route.publish(recorded.request);
         if (tokens) await tokens.spend(submission);
       }
       const state = watch ? await this.wait(watch, waitMs, recorded, route) : stateOf(recorded);

@@ -15,6 +15,7 @@ export interface Received {
   body(): Uint8Array;
   source?: Refused['source'];
   envelope?: unknown;
+  firstDelivery?: boolean | undefined;
   unreadable?: OncewardError;
 }
 
@@ -24,12 +25,12 @@ export function checkMessageSize(app: App, body: Uint8Array): void {
     throw new OncewardError('TOO_LARGE', `The message is ${body.length} bytes; the limit is ${limit}.`);
 }
 
-export function unpack(app: App, { origin, body, unreadable }: Delivery): Received[] {
+export function unpack(app: App, { origin, body, unreadable, firstDelivery }: Delivery): Received[] {
   try {
     if (unreadable) throw unreadable;
     checkMessageSize(app, body);
     const value = parseJson(body);
-    if (!Array.isArray(value)) return [{ origin, body: () => body, envelope: value }];
+    if (!Array.isArray(value)) return [{ origin, body: () => body, envelope: value, firstDelivery }];
     if (value.length > MAX_ENVELOPES) {
       throw new OncewardError(
         'TOO_LARGE',
@@ -40,6 +41,7 @@ export function unpack(app: App, { origin, body, unreadable }: Delivery): Receiv
       origin: `${origin}#${index}`,
       body: () => part(envelope, body),
       envelope,
+      firstDelivery,
     }));
   } catch (error) {
     return [{ origin, body: () => body, unreadable: error as OncewardError }];

@@ -9,6 +9,8 @@ export interface Delivery {
   body: Uint8Array;
   /** What the broker says about it, for a source's `decode`. */
   labels?: MessageLabels;
+  /** Set if no worker can have been given it before. Any other may have killed one, and is recorded before it runs. */
+  firstDelivery?: boolean;
   /** Set if the transport could not open it. It then goes straight to quarantine. */
   unreadable?: OncewardError | undefined;
 }

@@ -23,6 +23,18 @@ export class FairQueue<Item> {
     return this.byKey.values().next().value?.[0];
   }
 
+  /** The next `count` items, if nothing is added meanwhile. */
+  peekSome(count: number): Item[] {
+    const items: Item[] = [];
+    const wanted = Math.min(count, this.size);
+    for (let round = 0; items.length < wanted; round++) {
+      for (const own of this.byKey.values()) {
+        if (round < own.length && items.push(own[round] as Item) === wanted) break;
+      }
+    }
+    return items;
+  }
+
   shift(): Item | undefined {
     for (const [key, items] of this.byKey) {
       const item = items.shift();

@@ -14,6 +14,8 @@ export interface Envelope {
   v?: 1 | null;
   /** Set by `submit`, so that a request's first delivery is not counted as a duplicate. Nothing else depends on it. */
   recorded?: boolean;
+  /** Set by `submit` to the request's number, which lets a worker find it without reading its input. */
+  seq?: string;
 }
 
 export interface OpenedEnvelope {

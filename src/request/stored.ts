@@ -30,6 +30,8 @@ export interface NewRequest extends Submission {
   /** How long the sweeper leaves the request to the queue. For a guard, this is its first lease. */
   dueInMs: number;
   claim?: GuardClaim;
+  /** Its number, once it has been recorded. */
+  seq?: string;
 }
 
 /** What a look-up knows of a request. Its record is made from this. */

@@ -256,7 +256,8 @@ export class Connection {
   }
 
   private sendHere(command: Command | string, input: unknown, options: SubmitOptions): Promise<Receipt> {
-    const route = this.stages.executeRoute();
+    const { timeoutMs = 0 } = this.app.commands.get(typeof command === 'string' ? command : command?.name) ?? {};
+    const route = this.stages.executeRoute(!options.signal && (options.waitMs ?? 0) >= timeoutMs);
     return this.send(command, input, options, route).finally(() => route.end());
   }
 

@@ -1,4 +1,4 @@
-import { recogniseFunction, recordFunction } from '../accept/record-sql.js';
+import { recogniseFunction, recogniseNumberedFunction, recordFunction } from '../accept/record-sql.js';
 import { sendSignalFunction } from '../accept/signals-sql.js';
 import { applyAppMigrations, readAppMigrations } from '../adapters/drizzle/migrations.js';
 import { refuseCommitFunction } from '../adapters/postgres/commit-guard.js';
@@ -20,7 +20,8 @@ import { deliverNoticesFunction } from '../schedule/notices-sql.js';
 import { dueScopesFunction } from '../schedule/scopes-sql.js';
 import { takeTurnsFunction, tidyThrottlesFunction, turnTimesFunction } from '../schedule/turns-sql.js';
 import { finishRequestFunction, finishRequestsFunction, rescheduleFunction } from '../settle/changes-sql.js';
-import { openLineFunction, openLinesFunction } from '../settle/lines-sql.js';
+import { holdLineFunction, openLineFunction, openLinesFunction, readHeadsFunction } from '../settle/lines-sql.js';
+import { insertFinishedFunction, takeKeysFunction } from '../settle/one-commit-sql.js';
 import { migrations } from './migrations.generated.js';
 
 /** All that this release needs in the database. A new SQL function must be listed here, or `migrate` leaves it out. */
@@ -31,6 +32,11 @@ export const databaseSchema: DatabaseSchema = {
     refuseCommitFunction,
     recordFunction,
     recogniseFunction,
+    recogniseNumberedFunction,
+    takeKeysFunction,
+    insertFinishedFunction,
+    holdLineFunction,
+    readHeadsFunction,
     readyHeadsFunction,
     dueScopesFunction,
     takeDueFunction,

@@ -4,6 +4,7 @@ import { ChildRecorder } from '../accept/children.js';
 import { ExecuteRoute } from '../accept/execute-route.js';
 import { Guards } from '../accept/guard-calls.js';
 import { GuardClaims } from '../accept/guard-claim.js';
+import { OneCommitRecorder } from '../accept/one-commit-recorder.js';
 import { Publisher } from '../accept/publisher.js';
 import { SharedRecorder } from '../accept/recorder.js';
 import { Signals } from '../accept/signals.js';
@@ -43,7 +44,9 @@ import { LineReleases } from '../schedule/line-releases.js';
 import { LineRunner } from '../schedule/line-runner.js';
 import type { LocalWorker } from '../schedule/local-worker.js';
 import { Notices } from '../schedule/notices.js';
+import { OneCommitRunner } from '../schedule/one-commit.js';
 import { AdmissionPolicy } from '../schedule/policy.js';
+import { ReadAhead } from '../schedule/read-ahead.js';
 import { Scheduler } from '../schedule/scheduler.js';
 import { Throttles } from '../schedule/throttles.js';
 import type { AfterCommit } from '../settle/reporter.js';
@@ -63,7 +66,7 @@ export interface Entrances {
   streaks: Streaks;
   submitter: Submitter;
   publisher: Publisher;
-  executeRoute(): ExecuteRoute;
+  executeRoute(waitsToTheEnd: boolean): ExecuteRoute;
   guards: Guards;
   signals: Signals;
   tokens: Tokens;
@@ -89,6 +92,7 @@ export function wire(app: App, adapters: Adapters): Entrances {
 
   const localWorker: LocalWorker = {
     isWorking: () => policy.working,
+    takesOver: (line) => policy.takesOver(line),
     offer: (line, arrived) => wakeups.emit('lineReady', line, { arrived }),
   };
   const publisher = new Publisher(app, postgres, adapters.transport, localWorker, streaks);
@@ -156,10 +160,25 @@ export function wire(app: App, adapters: Adapters): Entrances {
   const claimer = new Claimer(app, postgres, settler, clock, meter);
   const runner = new LineRunner(app, leaseMs, claimer, leases, executors, settler, connections, failedRuns, throttles);
   const releases = new LineReleases(postgres, locks, failedRuns, () => wakeups.emit('backlogGrew'));
-  const scheduler = new Scheduler(app, leaseMs, policy, locks, releases, runner, throttles, runningCode, meter);
+  // PGlite has one session, so a read would only wait for the handlers.
+  const readAhead = postgres.driver.embedded ? undefined : new ReadAhead(postgres);
+  const scheduler = new Scheduler(
+    app,
+    leaseMs,
+    policy,
+    locks,
+    releases,
+    readAhead,
+    runner,
+    throttles,
+    runningCode,
+    meter,
+  );
   wakeups.on('lineReady', (line, hints) => scheduler.offer(line, hints));
 
-  const admitter = new Admitter(app, recorder, scheduler, waiters, tokens, leaseMs, log);
+  const oneCommitRunner = new OneCommitRunner(app, policy, scheduler, executors, settler, connections);
+  const oneCommit = new OneCommitRecorder(recorder, oneCommitRunner, log);
+  const admitter = new Admitter(app, recorder, oneCommit, scheduler, waiters, tokens, leaseMs, log);
   const guards = new Guards(
     app,
     new GuardClaims(app, postgres, recorder, tokens),
@@ -176,7 +195,7 @@ export function wire(app: App, adapters: Adapters): Entrances {
     streaks,
     submitter,
     publisher,
-    executeRoute: () => new ExecuteRoute(scheduler, postgres),
+    executeRoute: (waitsToTheEnd) => new ExecuteRoute(scheduler, postgres, waitsToTheEnd ? oneCommit : undefined),
     guards,
     signals,
     tokens,

@@ -11,6 +11,7 @@ const MOST_WAITING = 4096;
 // However slow its command is, a lane that overflows has room for this many lines of groups that hold few.
 const NEWCOMERS = 64;
 const QUICK_BATCH_MS = 250;
+const SOON_MS = 50;
 
 /** The requests of one command in one scope. Groups take turns. */
 export type Group = string;
@@ -58,6 +59,23 @@ export class Lane {
   get filledBrieflyBy(): Group | undefined {
     const isBrief = this.batched && this.length >= this.capacity && (this.runMs ?? 0) < QUICK_BATCH_MS;
     return isBrief && this.held.size === 1 ? this.held.keys().next().value : undefined;
+  }
+
+  /** Whether one more line would wait only for a moment. */
+  get startsSoon(): boolean {
+    const queued = this.length + this.running - this.concurrency;
+    const perRound = this.concurrency * (this.batched ? BATCH_LINES : 1);
+    return queued < 0 || (queued * (this.runMs ?? HOLD_MS)) / perRound < SOON_MS;
+  }
+
+  /** A request that runs before it is recorded keeps its message open, so only quick batches take one. */
+  get takesUnrecorded(): boolean {
+    return this.batched && this.length < this.capacity && (this.runMs ?? 0) < QUICK_BATCH_MS;
+  }
+
+  /** The lines that will start within `ms`, in about their order. */
+  startingWithin(ms: number, most: number): ReadyLine[] {
+    return this.waiting.peekSome(Math.min(most, Math.floor((this.concurrency * ms) / (this.runMs ?? HOLD_MS))));
   }
 
   holds(group: Group): boolean {
@@ -120,6 +138,10 @@ export class Lane {
 
   finished(ms: number): void {
     this.running--;
+    this.noteRun(ms);
+  }
+
+  noteRun(ms: number): void {
     this.runMs = this.runMs === undefined ? ms : 0.9 * this.runMs + 0.1 * ms;
   }
 

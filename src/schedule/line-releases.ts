@@ -16,6 +16,7 @@ const PAUSE_STEP_MS = 250;
 
 interface Release {
   lines: Line[];
+  locked: boolean;
   readHeads: boolean;
 }
 
@@ -39,7 +40,7 @@ export class LineReleases {
     });
     const weigh = ({ lines }: Release): number => lines.length;
     this.releases = new Batcher({ limit: 1024, parallel: 2, gapMs: GAP_MS, weigh }, async (groups) => {
-      await locks?.release(groups.flatMap(({ lines }) => lines));
+      await locks?.release(groups.flatMap(({ lines, locked }) => (locked ? lines : [])));
       const wanted = groups.flatMap(({ lines, readHeads }) => (readHeads ? lines : []));
       const found = wanted.length > 0 ? await readyHeads(postgres, wanted).catch(() => []) : [];
       const heads = new Map(found.map((head) => [head.line, head]));
@@ -55,6 +56,10 @@ export class LineReleases {
   /** A worker that found one of these lines locked has left its request to us, so the heads are read after the unlock. */
   unlockAndReadHeads(lines: Line[]): Promise<Map<Line, LineHead>> {
     return this.release(lines, true);
+  }
+
+  readHeads(lines: Line[]): Promise<Map<Line, LineHead>> {
+    return this.releases.add({ lines, locked: false, readHeads: true });
   }
 
   async unlock(lines: Line[]): Promise<void> {
@@ -77,6 +82,6 @@ export class LineReleases {
 
   private async release(lines: Line[], readHeads: boolean): Promise<Map<Line, LineHead>> {
     for (const line of lines) this.locks?.stopRenewing(line);
-    return lines.length > 0 ? this.releases.add({ lines, readHeads }) : new Map();
+    return lines.length > 0 ? this.releases.add({ lines, locked: true, readHeads }) : new Map();
   }
 }

@@ -1,3 +1,4 @@
+import type { TransactionOptions } from '../adapters/postgres/postgres.js';
 import { retryInterrupted } from '../adapters/postgres/retry.js';
 import type { App } from '../define/app.js';
 import type { Command } from '../define/definition.js';
@@ -13,11 +14,14 @@ import type { Frame } from '../flow/frames.js';
 import { currentFrame, detached, inFrame } from '../flow/frames.js';
 import { groupBy, halves } from '../flow/lists.js';
 import type { PendingRequest } from '../request/stored.js';
+import type { Contribution } from '../settle/change.js';
+import type { LineToOpen } from '../settle/lines-sql.js';
 import { afterThrow, reschedule, throttled } from '../settle/rules.js';
 import type { LineTransaction, Settler } from '../settle/settler.js';
 import type { Claimer } from './claims.js';
 import type { FailedRuns } from './failed-runs.js';
 import type { Leases } from './leases.js';
+import { READ_AHEAD_MS } from './read-ahead.js';
 import type { LineHead, ReadyLine, Run } from './ready-line.js';
 import { leadingRequests } from './runnable.js';
 
@@ -38,6 +42,7 @@ interface Progress {
   done: number;
   contested: boolean;
   turn?: Turn | undefined;
+  readAhead?: PendingRequest[] | undefined;
   next?: LineHead | undefined;
 }
 
@@ -60,7 +65,9 @@ export class LineRunner {
 
   /** Gives a result for each run, and never throws. The runs of one batch are all of one kind of command. */
   async run(runs: Run[], cutOff: AbortSignal, callerOf: () => Frame | undefined): Promise<RunResult[]> {
-    const batch = runs.map(({ ready, limit }): Progress => ({ ready, limit, done: 0, contested: false }));
+    const batch = runs.map(
+      ({ ready, limit, readAhead }): Progress => ({ ready, limit, readAhead, done: 0, contested: false }),
+    );
     const { ready } = runs[0] as Run;
     const traits = traitsOf(ready.command);
     const lines = runs.map((run) => run.ready.line);
@@ -152,7 +159,7 @@ export class LineRunner {
     let tasks: Task[] = [];
     let otherGroups: Task[][] = [];
     try {
-      const contributions = await this.settler.transaction(options, lines, async (transaction) => {
+      const contributions = await this.open(options, lines, (parts[0] as Part)[0], async (transaction) => {
         tasks = parts.flatMap((part) => this.takeTasks(transaction, part));
         if (executor.separate) [tasks = [], ...otherGroups] = executor.separate(tasks);
         return tasks.length > 0 ? executor.run(transaction, tasks) : [];
@@ -182,6 +189,22 @@ export class LineRunner {
       }
     }
     for (const group of otherGroups) await runAfresh(group);
+  }
+
+  /** If the line's head was read ahead and may run, `work` begins at once, and the check of that read travels with it. */
+  private async open(
+    options: TransactionOptions,
+    lines: LineToOpen[],
+    progress: Progress,
+    work: (transaction: LineTransaction) => Promise<Contribution[]>,
+  ): Promise<Contribution[]> {
+    const read = progress.readAhead;
+    progress.readAhead = undefined;
+    const isFresh = read?.[0] && performance.now() - read[0].readAt < READ_AHEAD_MS;
+    const mayRun = isFresh && leadingRequests(this.app, progress, read).requests.length > 0;
+    return (
+      (mayRun && (await this.settler.onHead(options, read, work))) || this.settler.transaction(options, lines, work)
+    );
   }
 
   /** Notes what stands at the head of the part's line, and gives the requests that it may run. */

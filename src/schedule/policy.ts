@@ -4,7 +4,7 @@ import type { Frame } from '../flow/frames.js';
 import type { Line } from '../request/identity.js';
 import { Backlogs } from './backlogs.js';
 import { groupOf, Lane } from './lane.js';
-import type { ReadyLine, Run } from './ready-line.js';
+import type { LineName, ReadyLine, Run } from './ready-line.js';
 
 const TRANSITION_BATCHES = 2;
 // By default one command leaves this many connections to everything else.
@@ -95,6 +95,25 @@ export class AdmissionPolicy {
     if (this.isUrgent(ready)) return true;
     const group = groupOf(ready.command.name, ready.scope);
     return this.isWorker && !(ready.arrived && this.backlogs.hasGroup(group)) && this.laneOf(ready).hasRoomFor(group);
+  }
+
+  /**
+   * Whether a request that this process has recorded should skip the queue: it can start within a moment, or else its
+   * group has a backlog, which it would only join.
+   */
+  takesOver({ command, scope }: LineName): boolean {
+    const lane = this.isWorker ? this.byCommand.get(command) : undefined;
+    return lane !== undefined && (lane.startsSoon || this.backlogs.hasGroup(groupOf(command, scope)));
+  }
+
+  /** Whether a new request may run in the transaction that records it. That must not let it pass a backlog. */
+  mayRunAtOnce(command: string): boolean {
+    return !this.backlogs.hasCommand(command) && (this.byCommand.get(command)?.takesUnrecorded ?? false);
+  }
+
+  /** Notes how long such a transaction took. */
+  ranAtOnce(command: string, tookMs: number): void {
+    this.byCommand.get(command)?.noteRun(tookMs);
   }
 
   isAwaited(line: Line): boolean {

@@ -34,6 +34,8 @@ export type LineName = Pick<PendingRequest, 'line' | 'command' | 'scope'>;
 export interface Run {
   readonly ready: ReadyLine;
   readonly limit: number;
+  /** The first requests of the line as they were a moment ago. */
+  readAhead?: PendingRequest[] | undefined;
 }
 
 /** Gives `undefined` if the app lacks the head's command. */

@@ -9,7 +9,8 @@ import type { Meter } from '../telemetry/meter.js';
 import type { LineReleases } from './line-releases.js';
 import type { LineRunner, RunResult } from './line-runner.js';
 import type { AdmissionPolicy, Batch, NestedCaller } from './policy.js';
-import type { LineName, ReadyLine, Run } from './ready-line.js';
+import type { ReadAhead } from './read-ahead.js';
+import type { LineHead, LineName, ReadyLine, Run } from './ready-line.js';
 import { mergeInto, readyLineOf } from './ready-line.js';
 import type { Throttles } from './throttles.js';
 
@@ -38,6 +39,7 @@ export class Scheduler {
     private readonly policy: AdmissionPolicy,
     private readonly locks: Locks | undefined,
     private readonly releases: LineReleases,
+    private readonly readAhead: ReadAhead | undefined,
     private readonly runner: LineRunner,
     private readonly throttles: Throttles,
     private readonly runningCode: RunningCode,
@@ -75,6 +77,11 @@ export class Scheduler {
       mergeInto(ready, state.offered);
       state.offered = ready;
     }
+  }
+
+  /** For lines that were held by a transaction that is not a run's. Whoever met its locks has left the lines to us. */
+  offerHeads(lines: Line[]): void {
+    this.track(this.offerReadHeads(lines, this.releases.readHeads(lines)));
   }
 
   /** Has the line run here, even with no worker, until the returned function is called. */
@@ -165,6 +172,8 @@ export class Scheduler {
 
   private async run(batch: Batch): Promise<void> {
     const startedAt = performance.now();
+    const [first] = batch.runs as [Run];
+    first.readAhead = this.readAhead?.take(batch.lane, first.ready);
     const results = await this.runner.run(batch.runs, this.cutOff.signal, () => this.policy.callerOf(batch));
     this.policy.finished(batch, performance.now() - startedAt);
     const onward: ReadyLine[] = [];
@@ -192,7 +201,11 @@ export class Scheduler {
 
   private async unlockAndOfferHeads(lines: Line[]): Promise<void> {
     for (const line of lines) this.lines.delete(line);
-    const heads = await this.releases.unlockAndReadHeads(lines);
+    await this.offerReadHeads(lines, this.releases.unlockAndReadHeads(lines));
+  }
+
+  private async offerReadHeads(lines: Line[], reading: Promise<Map<Line, LineHead>>): Promise<void> {
+    const heads = await reading;
     for (const line of lines) {
       const head = heads.get(line);
       // A line that has been admitted again meanwhile will read its own head.

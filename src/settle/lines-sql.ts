@@ -98,6 +98,63 @@ end
 $$`,
 );
 
+export const HEAD_MOVED = 'OW003';
+
+/**
+ * Takes a line whose head was read earlier, and raises unless that is still its head, unchanged and not paused. It also
+ * wakes the request behind, since the sweeper may have put that off after the read, and cannot while the head is locked.
+ */
+export const holdLineFunction = indexedFunction(
+  'hold_line',
+  `(_line bigint, _seq bigint, _fence uuid, _lease_ms float8) returns integer language plpgsql as $$
+declare
+  _row record;
+  _held boolean := false;
+begin
+  if pg_try_advisory_xact_lock(_line) then
+    for _row in
+      select seq, fence, paused, due_at, ready_at from onceward.pending_now_2
+      where line = _line and place is not null order by place limit 2 for update
+    loop
+      if not _held then
+        _held := _row.seq = _seq and _row.fence = _fence and not _row.paused and _row.ready_at <= now();
+        exit when not _held;
+      elsif _row.due_at > greatest(_row.ready_at, now()) + _lease_ms * interval '1 ms' then
+        update onceward.pending set due_at = greatest(ready_at, ${inMs('_lease_ms')}) where seq = _row.seq;
+      end if;
+    end loop;
+  end if;
+  if not _held then raise exception 'The head of the line has changed' using errcode = '${HEAD_MOVED}'; end if;
+  return pg_backend_pid();
+end
+$$`,
+);
+
+/** Like `openingOf`, this holds no text of the user's. */
+export function holdingOf({ line, seq, fence }: PendingRequest, leaseMs: number): string {
+  return `select ${holdLineFunction.name}('${BigInt(line)}', ${BigInt(seq)}, '${fence}', ${leaseMs}) as "backendPid"`;
+}
+
+export const readHeadsFunction = indexedFunction(
+  'read_heads',
+  `(_lines bigint[]) returns setof onceward.pending_now_2 language plpgsql stable as $$
+begin
+  return query
+  select p.* from unnest(_lines) as asked (line) cross join lateral (
+    select * from onceward.pending_now_2 where line = asked.line and place is not null order by place limit 2) p;
+end
+$$`,
+);
+
+const READ_AHEAD_BYTES = 16_384;
+const READ_HEADS = `select ${COLUMNS}, case when octet_length(p.input) <= ${READ_AHEAD_BYTES} then p.input end as input
+  from ${readHeadsFunction.name}($1) p`;
+
+/** The first two requests of each line, with no lock. A large input is left unread. */
+export function readHeads(on: Queryable, lines: Line[]): Promise<PendingRequest[]> {
+  return selectPending(on, READ_HEADS, [plainArray(lines, String)]);
+}
+
 const BOUNDED_INPUT = `case when ${withinBatchBytes('octet_length(p.input)')} then p.input end`;
 
 /** The statement that opens lines. It holds only numbers, so it needs no parameters, and can share the message of BEGIN. */

@@ -93,7 +93,8 @@ export function consumeQueue(options: BullmqOptions, receive: Receive): Consumer
   const processor = async (job: Job<string>, token?: string): Promise<void> => {
     try {
       const labels = { id: String(job.id), name: job.name, key: null, headers: {} };
-      await receive([{ origin: `bullmq:${queue}:${job.id}`, body: Buffer.from(job.data), labels }]);
+      const firstDelivery = job.attemptsStarted <= 1 && !job.stalledCounter;
+      await receive([{ origin: `bullmq:${queue}:${job.id}`, body: Buffer.from(job.data), labels, firstDelivery }]);
     } catch {
       // The job goes back to the queue and never fails, since its producer may have allowed it only one attempt.
       // If moving it fails too, BullMQ delivers it again as a stalled job.

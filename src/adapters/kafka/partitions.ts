@@ -38,7 +38,9 @@ export class Partitions {
       (await admission.ended).kind === 'failed' ||
       commonPrefixLength(admission.records, messages) === 0
     ) {
-      const durable = this.receive(messages.map((record) => toDelivery(topic, partition, record)));
+      // Kafka does not mark a redelivery. Offsets are committed after each batch, so a dead worker's last comes first.
+      const isFirstDelivery = admission !== undefined && (await admission.ended).kind === 'durable';
+      const durable = this.receive(messages.map((record) => toDelivery(topic, partition, record, isFirstDelivery)));
       admission = {
         records: messages,
         ended: durable.then(
@@ -86,7 +88,7 @@ function commonPrefixLength(admitted: FetchedRecord[], fetched: FetchedRecord[])
   return differing < 0 ? fetched.length : differing;
 }
 
-function toDelivery(topic: string, partition: number, record: FetchedRecord): Delivery {
+function toDelivery(topic: string, partition: number, record: FetchedRecord, firstDelivery: boolean): Delivery {
   const id = `${topic}:${partition}:${record.offset}`;
   // If a header is repeated, its last value counts, as in Kafka's own client.
   const headers = Object.entries(record.headers ?? {}).flatMap(([name, given]) => {
@@ -98,5 +100,6 @@ function toDelivery(topic: string, partition: number, record: FetchedRecord): De
     body: record.value ?? new Uint8Array(),
     labels: { id, name: topic, key: record.key?.toString() ?? null, headers: Object.fromEntries(headers) },
     unreadable: record.unreadable,
+    firstDelivery,
   };
 }

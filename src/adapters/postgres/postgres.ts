@@ -48,6 +48,11 @@ export class Postgres implements Queryable {
     return this.withSession(deadlineMs, false, (session) => session.query(config));
   }
 
+  /** Runs a statement that sets its own `lock_timeout`. Reaching that is `Contention`. */
+  readonly withOwnLockTimeout: Queryable = {
+    query: (config) => this.withSession(OWN_DEADLINE_MS, true, (session) => session.query(config)),
+  };
+
   /** Runs the user's text outside any transaction of Onceward's. It cannot leave one open, or a setting behind. */
   queryForUser(config: QueryConfig, deadlineMs: number): Promise<QueryResult> {
     return this.withSession(deadlineMs, false, async (session) => {

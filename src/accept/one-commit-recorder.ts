@@ -1,0 +1,85 @@
+import { Outage } from '../adapters/postgres/faults.js';
+import type { Postgres } from '../adapters/postgres/postgres.js';
+import { Batcher } from '../flow/batcher.js';
+import { groupBy } from '../flow/lists.js';
+import type { Identity, Line } from '../request/identity.js';
+import type { Logger } from '../request/log.js';
+import { describeError } from '../request/log.js';
+import type { KnownRequest, NewRequest } from '../request/stored.js';
+import type { OneCommitRunner } from '../schedule/one-commit.js';
+import type { Meter } from '../telemetry/meter.js';
+import type { DuplicateShare } from './duplicate-share.js';
+import type { Created } from './record-sql.js';
+import type { Recorder, SharedRecorder } from './recorder.js';
+
+const BATCH_ROWS = 512;
+const ROW_BYTES = 8192;
+
+type Inserted = (Created | undefined)[];
+
+/** Records requests that this process would run anyway, and runs in the same commit those that may. */
+export class OneCommitRecorder implements Recorder {
+  readonly on: Postgres;
+  readonly meter: Meter;
+  readonly duplicates: DuplicateShare;
+  private readonly batchers = new Map<string, Batcher<NewRequest[], Inserted>>();
+
+  constructor(
+    private readonly recorder: SharedRecorder,
+    private readonly runner: OneCommitRunner,
+    private readonly log: Logger,
+  ) {
+    this.on = recorder.on;
+    this.meter = recorder.meter;
+    this.duplicates = recorder.duplicates;
+  }
+
+  find(identity: Identity): Promise<KnownRequest | undefined> {
+    return this.recorder.find(identity);
+  }
+
+  async insert(requests: NewRequest[]): Promise<Inserted> {
+    // A line's requests all go one way, to keep their order.
+    const ways = new Map<Line, string | undefined>();
+    for (const request of requests) {
+      const way = this.runner.batchOf(request);
+      ways.set(request.line, !ways.has(request.line) || ways.get(request.line) === way ? way : undefined);
+    }
+    const byWay = groupBy(requests, ({ line }) => ways.get(line));
+    const [only] = byWay.keys();
+    if (byWay.size === 1) return this.insertBy(only, requests);
+    const created = new Map<NewRequest, Created | undefined>();
+    for (const [way, own] of byWay) {
+      for (const [index, each] of (await this.insertBy(way, own)).entries())
+        created.set(own[index] as NewRequest, each);
+    }
+    return requests.map((request) => created.get(request));
+  }
+
+  private insertBy(way: string | undefined, requests: NewRequest[]): Promise<Inserted> {
+    if (way === undefined) return this.recorder.insert(requests);
+    const weigh = (group: NewRequest[]): number =>
+      group.reduce((sum, { input }) => sum + Math.ceil(input.length / ROW_BYTES), 0);
+    // One batch at a time, so that none overtakes what an earlier one leaves pending.
+    const batcher = this.batchers.get(way) ?? new Batcher({ limit: BATCH_ROWS, weigh }, (groups) => this.run(groups));
+    this.batchers.set(way, batcher);
+    return batcher.add(requests);
+  }
+
+  private async run(groups: NewRequest[][]): Promise<(Inserted | Promise<Inserted>)[]> {
+    try {
+      const { numbered, left, createdAt } = await this.runner.run(groups.flat());
+      const waiting = new Set(left);
+      const created = numbered.map(
+        (request) => request && { seq: request.seq, createdAt, dealtWith: !waiting.has(request) },
+      );
+      return groups.map(({ length }) => created.splice(0, length));
+    } catch (error) {
+      // The commit may have landed, and then recording them would take each for a duplicate.
+      if (error instanceof Outage) throw error;
+      // Whatever failed will fail again on the recorded path, which can tell whose fault it is.
+      this.log.debug({ error: describeError(error) }, 'a batch is recorded first, since it could not run at once');
+      return groups.map((group) => this.recorder.insert(group));
+    }
+  }
+}
