@@ -69,6 +69,39 @@ export async function cloneSuspended(sql: Sql, requestId: string, count: number)
   await sql.query('checkpoint');
 }
 
+/**
+ * Clones the queued request that has this id, each clone in a line of its own. The clones are as a worker leaves them
+ * when it has no room for them, or, with `throttle`, no turn.
+ */
+export async function cloneQueued(sql: Sql, requestId: string, count: number, throttle?: string): Promise<void> {
+  const seq = await numberFrom(sql, 'select seq from onceward.pending where request_id = $1', [requestId]);
+  const last = await numberFrom(sql, `select setval('onceward.arrival', nextval('onceward.arrival') + ${count})`);
+  const at = `now() - (${count} - n) * interval '100 microseconds'`;
+  const varied: Record<string, string> = {
+    seq: `${last - count} + n`,
+    place: `${last - count} + n`,
+    request_id: "request_id || '-' || lpad(n::text, 8, '0')",
+    line: "hashtextextended(request_id || '-' || n, 0)",
+    fence: 'gen_random_uuid()',
+    created_at: at,
+    ready_at: at,
+    due_at: throttle ? 'null' : at,
+    untried: 'true',
+    throttled_by: throttle ? `'${throttle}'` : 'null',
+  };
+  for (const table of ['keys', 'pending']) {
+    const { fields } = await sql.query(`select * from onceward.${table} limit 0`);
+    await sql.query(`insert into onceward.${table} select ${fields.map(({ name }) => varied[name] ?? `"${name}"`)}
+      from (select * from onceward.${table} where seq = ${seq}) sample, generate_series(1, ${count}) n`);
+  }
+  await sql.query('vacuum analyze onceward.keys, onceward.pending');
+  await sql.query('checkpoint');
+}
+
+export function countPending(sql: Sql, command: string): Promise<number> {
+  return numberFrom(sql, 'select count(*) from onceward.pending where command = $1', [command]);
+}
+
 /** How many seeded requests still have their result, and their key. */
 export async function countSeeded(sql: Sql): Promise<{ results: number; keys: number }> {
   const count = (table: string): Promise<number> =>

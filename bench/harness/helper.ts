@@ -6,6 +6,7 @@ import { ROOT } from '../../test/support/programs.js';
 interface Helpers {
   onceward: typeof import('../helpers/onceward.js');
   'bare-fastify': typeof import('../helpers/bare-fastify.js');
+  throttled: typeof import('../helpers/throttled.js');
   provider: typeof import('../helpers/provider.js');
 }
 

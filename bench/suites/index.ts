@@ -8,10 +8,14 @@ import { halfLoad, latency } from './latency.js';
 import { dashboard, purging } from './operations.js';
 import { fairness, overload } from './overload.js';
 import { cost, handlers, hot, kafka, prisma, rawJob, uniform, workflow } from './rates.js';
+import { smallTenant, throttle } from './sharing.js';
+import { tenantHandlers, tenantTransitions } from './tenants.js';
 import { children, signal, sleeps, streams, waiting } from './waits.js';
 
 export const SUITES: Suite[] = [
   ...[uniform, hot, handlers, prisma, workflow, rawJob, kafka, duplicates, latency, halfLoad, http, cost, distance],
   ...[idle, storage, calls, overload, fairness, large, memory, dashboard, purging],
   ...[signal, sleeps, waiting, children, streams],
+  ...[tenantHandlers, tenantTransitions],
+  ...[smallTenant, throttle],
 ];

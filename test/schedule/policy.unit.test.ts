@@ -13,7 +13,7 @@ const ship = workflow('ship');
 const [debit, credit] = [transition('debit'), transition('credit')];
 
 function ready(command: Command, line: number, hints: Partial<ReadyLine> = {}): ReadyLine {
-  return { line: String(line), command, depth: 1, claimFirst: false, ...hints };
+  return { line: String(line), command, scope: '', depth: 1, claimFirst: false, ...hints };
 }
 
 function working(commands: Command[], poolSize = 10) {
@@ -22,8 +22,8 @@ function working(commands: Command[], poolSize = 10) {
   return policy;
 }
 
-function fill(policy: AdmissionPolicy, command: Command, count: number, first = 0) {
-  for (let line = first; line < first + count; line++) policy.enqueue(ready(command, line));
+function fill(policy: AdmissionPolicy, command: Command, count: number, first = 0, scope = '') {
+  for (let line = first; line < first + count; line++) policy.enqueue(ready(command, line, { scope }));
 }
 
 /** Enqueues lines for as long as they are admitted, and counts them. */
@@ -157,23 +157,80 @@ describe('order and slots', () => {
   });
 });
 
-describe('deliveries', () => {
-  test('they wait only once the lanes of all handlers are full', () => {
+describe('scopes', () => {
+  test('they take turns, and each keeps its own order', () => {
+    const wide = handler('wide', { concurrency: 6 });
+    const policy = working([wide]);
+    fill(policy, wide, 4, 0, 'large');
+    fill(policy, wide, 2, 10, 'small');
+    expect(linesOf(policy.takeBatches()).flat()).toEqual([0, 10, 1, 11, 2, 3]);
+  });
+
+  test("a scope's transition is in the next batch, however many another has waiting", () => {
+    const policy = working([debit]);
+    fill(policy, debit, 2000, 0, 'large');
+    fill(policy, debit, 1, 5000, 'small');
+    expect(linesOf(policy.takeBatches())[0].slice(0, 3)).toEqual([0, 5000, 1]);
+  });
+
+  test('a lane that one scope has filled still admits another, up to an equal share', () => {
+    const policy = working([pay]);
+    fillUp(policy, pay);
+    expect(policy.admits(ready(pay, 10, { scope: 'small' }))).toBe(true);
+    fill(policy, pay, 1, 10, 'small');
+    expect(policy.admits(ready(pay, 11, { scope: 'small' }))).toBe(false);
+  });
+
+  test('a new request waits behind those of its scope and command that were left in Postgres', () => {
     const policy = working([pay, mail]);
-    fill(policy, pay, 2);
-    expect(policy.wantsDeliveries).toBe(true);
-    fill(policy, mail, 2, 10);
-    expect(policy.wantsDeliveries).toBe(false);
-    policy.takeBatches();
+    policy.left(ready(pay, 1));
+    expect(policy.admits(ready(pay, 2, { arrived: true }))).toBe(false);
+    expect(policy.admits(ready(pay, 1))).toBe(true);
+    expect(policy.admits(ready(pay, 3, { arrived: true, scope: 'other' }))).toBe(true);
+    expect(policy.admits(ready(mail, 4, { arrived: true }))).toBe(true);
+  });
+
+  test("a line that has a throttle's turn gets into a lane that overflows, ahead of its scope's others", () => {
+    const policy = working([pay]);
+    fillUp(policy, pay);
+    const woken = ready(pay, 99, { hasTurn: true });
+    expect(policy.admits(woken)).toBe(true);
+    policy.enqueue(woken);
+    expect(linesOf(policy.takeBatches())).toEqual([[99], [0]]);
+    policy.stopWorking();
+    expect(policy.admits(woken)).toBe(false);
+  });
+});
+
+describe('deliveries', () => {
+  test('they never wait for handlers', () => {
+    const policy = working([pay]);
+    fillUp(policy, pay);
     expect(policy.wantsDeliveries).toBe(true);
   });
 
-  test('they wait for a full lane of transitions, even if another lane has room', () => {
+  function fullOfTransitions(tookMs = 10) {
     const policy = working([pay, debit]);
+    fill(policy, debit, 1);
+    policy.finished(policy.takeBatches()[0], tookMs);
     fill(policy, debit, 2047);
     expect(policy.wantsDeliveries).toBe(true);
     fill(policy, debit, 1, 2047);
+    return policy;
+  }
+
+  test("they wait for a lane that is full of one scope's quick transitions, until another scope is in it", () => {
+    const policy = fullOfTransitions();
     expect(policy.wantsDeliveries).toBe(false);
+    fill(policy, debit, 1, 5000, 'other');
+    expect(policy.wantsDeliveries).toBe(true);
+  });
+
+  test('they do not wait for slow transitions, or for a scope that has a backlog in Postgres', () => {
+    expect(fullOfTransitions(1000).wantsDeliveries).toBe(true);
+    const policy = fullOfTransitions();
+    policy.left(ready(debit, 5000));
+    expect(policy.wantsDeliveries).toBe(true);
   });
 
   test('a worker with no commands still takes them', () => {
@@ -184,19 +241,45 @@ describe('deliveries', () => {
 describe("the sweeper's quota", () => {
   test('it covers the free slots and half a lane, up to one page', () => {
     const policy = working([pay, debit]);
-    expect(Object.fromEntries(policy.sweepQuota(false))).toEqual({ pay: 3, debit: 512 });
+    expect(Object.fromEntries(policy.sweepQuota('prompt'))).toEqual({ pay: 3, debit: 512 });
     fill(policy, pay, 2);
     policy.takeBatches();
-    expect(policy.sweepQuota(false).get('pay')).toBe(1);
+    expect(policy.sweepQuota('prompt').get('pay')).toBe(1);
   });
 
-  test('it has a small share of a full lane, and none of one that overflows', () => {
+  test('only a regular sweep has a share of a full lane', () => {
     const policy = working([pay]);
-    fill(policy, pay, 3);
-    expect(policy.sweepQuota(false).has('pay')).toBe(false);
-    expect(policy.sweepQuota(true).get('pay')).toBe(1);
-    fill(policy, pay, 1, 3);
-    expect(policy.sweepQuota(true).has('pay')).toBe(false);
+    fillUp(policy, pay);
+    policy.left(ready(pay, 10));
+    expect(policy.sweepQuota('prompt').size).toBe(0);
+    expect(policy.sweepQuota('refill').size).toBe(0);
+    expect(policy.sweepQuota('regular').get('pay')).toBe(1);
+  });
+
+  test('a refill is for commands that have a backlog, once a quarter of the lane is to be filled', () => {
+    const policy = working([pay, debit]);
+    expect(policy.sweepQuota('refill').size).toBe(0);
+    policy.left(ready(debit, 5000));
+    fill(policy, debit, 514);
+    expect(Object.fromEntries(policy.sweepQuota('refill'))).toEqual({ debit: 512 });
+    fill(policy, debit, 1, 514);
+    expect(policy.sweepQuota('refill').size).toBe(0);
+  });
+
+  const portionsOf = (policy: AdmissionPolicy, quota: number, scopes: string[]) =>
+    Object.fromEntries(policy.portions('pay', quota, scopes).map(({ scope, lines }) => [scope, lines]));
+
+  test('scopes get equal portions of it, and the first ones get it if it is too small for all', () => {
+    expect(portionsOf(working([pay]), 7, ['a'])).toEqual({ a: 7 });
+    expect(portionsOf(working([pay]), 7, ['a', 'b', 'c'])).toEqual({ a: 2, b: 2, c: 2 });
+    expect(portionsOf(working([pay]), 2, ['c', 'a', 'b'])).toEqual({ c: 1, a: 1 });
+    expect(portionsOf(working([pay]), 2, [])).toEqual({});
+  });
+
+  test('a lane that overflows takes one line of each scope, and none of the scope that fills it', () => {
+    const policy = working([pay]);
+    fill(policy, pay, 4, 0, 'large');
+    expect(portionsOf(policy, 8, ['large', 'a', 'b'])).toEqual({ a: 1, b: 1 });
   });
 });
 
@@ -219,9 +302,18 @@ describe('leadingRequests', () => {
   test.for<[string, Partial<PendingRequest>]>([
     ['waits for a retry', { readyInMs: 1 }],
     ['is parked', { status: 'parked', dueInMs: null }],
+    ['is paused', { paused: true }],
+    ['waits for a throttle', { throttledBy: 'provider', dueInMs: null }],
     ['runs under a live lease', { status: 'running', readyInMs: 5000 }],
   ])('nothing passes a request that %s', ([, blocker]) => {
     expect(lead(ready(debit, 1), 5, [{}, blocker, {}])).toEqual({ taken: [0], next: NONE });
+  });
+
+  test('a throttled head runs once its line has a turn, unless it is paused', () => {
+    const [woken, head] = [ready(pay, 1, { hasTurn: true }), { throttledBy: 'provider', dueInMs: null }];
+    expect(lead(ready(pay, 1), 1, [head, {}])).toEqual({ taken: [], next: NONE });
+    expect(lead(woken, 1, [head, {}])).toEqual({ taken: [0], next: 1 });
+    expect(lead(woken, 1, [{ ...head, paused: true }, {}])).toEqual({ taken: [], next: NONE });
   });
 
   test('a request whose lease has ended is named, so that its claim is ended first', () => {
