@@ -1,17 +1,30 @@
 import type { Group } from './lane.js';
 import { groupOf } from './lane.js';
 
+// Beyond this, a group's new requests may pass its older ones.
+const MOST_GROUPS = 50_000;
+
+/** When a group was last known to have a backlog. */
+interface Heard {
+  command: string;
+  /** How many times `age` had been called. */
+  age: number;
+  /** How many rounds the sweeper had made through the scopes of the command. */
+  round: number;
+}
+
 /**
  * What this process believes to be due in Postgres and not yet taken. It only orders work and paces the sweeper, so a
- * wrong belief costs one sweep's delay at most.
+ * wrong belief costs a wait for the group's turn at most.
  */
 export class Backlogs {
   private readonly commands = new Set<string>();
-  private recent = new Map<Group, string>();
-  private older = new Map<Group, string>();
+  private readonly groups = new Map<Group, Heard>();
+  private readonly searches = new Map<string, { round: number; lastScope: string | undefined }>();
+  private ages = 0;
 
   hasGroup(group: Group): boolean {
-    return this.recent.has(group) || this.older.has(group);
+    return this.groups.has(group);
   }
 
   hasCommand(command: string): boolean {
@@ -24,9 +37,9 @@ export class Backlogs {
 
   noteGroup(command: string, scope: string, waits: boolean): void {
     const group = groupOf(command, scope);
-    this.older.delete(group);
-    if (waits) this.recent.set(group, command);
-    else this.recent.delete(group);
+    if (!waits) this.groups.delete(group);
+    else if (this.groups.size < MOST_GROUPS || this.groups.has(group))
+      this.groups.set(group, { command, age: this.ages, round: this.roundOf(command) });
   }
 
   noteCommand(command: string, waits: boolean): void {
@@ -34,10 +47,26 @@ export class Backlogs {
     else this.commands.delete(command);
   }
 
-  /** Forgets the groups of which nothing was heard since the call before, since other workers may have taken them. */
+  /** Notes the scopes in which a search found due requests. Unless it found all, it went through them by name. */
+  noteSearch(command: string, scopes: readonly string[], foundAll: boolean): void {
+    const [previous, lastScope] = [this.searches.get(command)?.lastScope, scopes.at(-1)];
+    const wrapped = previous !== undefined && scopes.some((scope) => scope <= previous);
+    this.searches.set(command, { round: this.roundOf(command) + (foundAll || wrapped ? 1 : 0), lastScope });
+    for (const scope of scopes) if (this.hasGroup(groupOf(command, scope))) this.noteGroup(command, scope, true);
+  }
+
+  /**
+   * Forgets the groups that other workers may have taken: those of which nothing was heard since the call before, nor
+   * in a whole round of the sweeper. Among many scopes, such a round can take minutes.
+   */
   age(keeps: (group: Group, command: string) => boolean): void {
-    const kept = [...this.older].filter(([group, command]) => keeps(group, command));
-    this.older = new Map([...kept, ...this.recent]);
-    this.recent = new Map();
+    for (const [group, { command, age, round }] of this.groups) {
+      if (age < this.ages && round + 2 <= this.roundOf(command) && !keeps(group, command)) this.groups.delete(group);
+    }
+    this.ages++;
+  }
+
+  private roundOf(command: string): number {
+    return this.searches.get(command)?.round ?? 0;
   }
 }

@@ -180,6 +180,7 @@ export class AdmissionPolicy {
   portions(command: string, quota: number, scopes: readonly string[]): Portion[] {
     const lane = this.byCommand.get(command) as Lane;
     const served = scopes.filter((scope) => lane.hasRoomFor(groupOf(command, scope))).slice(0, quota);
+    this.backlogs.noteSearch(command, scopes, scopes.length < quota);
     const lines = lane.overflowing ? 1 : Math.floor(quota / served.length);
     return served.map((scope) => ({ command, scope, lines }));
   }
