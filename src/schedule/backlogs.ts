@@ -47,12 +47,11 @@ export class Backlogs {
     else this.commands.delete(command);
   }
 
-  /** Notes the scopes in which a search found due requests. Unless it found all, it went through them by name. */
+  /** Counts the sweeper's rounds, from the scopes that each search finds. Unless it finds all, it goes by name. */
   noteSearch(command: string, scopes: readonly string[], foundAll: boolean): void {
     const [previous, lastScope] = [this.searches.get(command)?.lastScope, scopes.at(-1)];
     const wrapped = previous !== undefined && scopes.some((scope) => scope <= previous);
     this.searches.set(command, { round: this.roundOf(command) + (foundAll || wrapped ? 1 : 0), lastScope });
-    for (const scope of scopes) if (this.hasGroup(groupOf(command, scope))) this.noteGroup(command, scope, true);
   }
 
   /**

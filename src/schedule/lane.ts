@@ -10,6 +10,8 @@ const HOLD_MS = 2000;
 const MOST_WAITING = 4096;
 // However slow its command is, a lane that overflows has room for this many lines of groups that hold few.
 const NEWCOMERS = 64;
+// The last of that room is the sweeper's, so that a stream of new scopes cannot starve those that wait in Postgres.
+const KEPT_FOR_SWEEPER = 16;
 const QUICK_BATCH_MS = 250;
 
 /** The requests of one command in one scope. Groups take turns. */
@@ -54,6 +56,11 @@ export class Lane {
     return this.length >= 2 * this.capacity;
   }
 
+  /** How many more lines it may hold at the very most. */
+  get roomLeft(): number {
+    return 3 * this.capacity + NEWCOMERS - this.length;
+  }
+
   /** The one group that fills it, if its batches will soon make room again. */
   get filledBrieflyBy(): Group | undefined {
     const isBrief = this.batched && this.length >= this.capacity && (this.runMs ?? 0) < QUICK_BATCH_MS;
@@ -65,10 +72,10 @@ export class Lane {
   }
 
   /** One group may fill it, but then the others still get in, up to an equal share. */
-  hasRoomFor(group: Group): boolean {
+  hasRoomFor(group: Group, swept: boolean): boolean {
     if (!this.overflowing) return true;
-    const { capacity } = this;
-    return (this.held.get(group) ?? 0) < capacity / (this.held.size + 1) && this.length < 3 * capacity + NEWCOMERS;
+    if (this.roomLeft <= (swept ? 0 : KEPT_FOR_SWEEPER)) return false;
+    return (this.held.get(group) ?? 0) < this.capacity / (this.held.size + 1);
   }
 
   /** Counts a line in or out, while it is not in the queue. */

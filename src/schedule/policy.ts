@@ -94,7 +94,11 @@ export class AdmissionPolicy {
   admits(ready: ReadyLine): boolean {
     if (this.isUrgent(ready)) return true;
     const group = groupOf(ready.command.name, ready.scope);
-    return this.isWorker && !(ready.arrived && this.backlogs.hasGroup(group)) && this.laneOf(ready).hasRoomFor(group);
+    const lane = this.laneOf(ready);
+    // A line that always has more would otherwise keep its group's share of a crowded lane for ever.
+    const givesWay = ready.arrived || (lane.overflowing && !ready.swept);
+    if (!this.isWorker || (givesWay && this.backlogs.hasGroup(group))) return false;
+    return lane.hasRoomFor(group, ready.swept === true);
   }
 
   isAwaited(line: Line): boolean {
@@ -167,11 +171,13 @@ export class AdmissionPolicy {
   sweepQuota(kind: 'regular' | 'prompt' | 'refill'): Map<string, number> {
     if (kind === 'regular') this.backlogs.age((group, command) => this.byCommand.get(command)?.holds(group) ?? false);
     const quota = new Map<string, number>();
-    for (const [command, { capacity, length, concurrency, running }] of this.byCommand) {
+    for (const [command, { capacity, length, concurrency, running, roomLeft }] of this.byCommand) {
       const free = Math.ceil(capacity / 2) + concurrency - running - length;
       if (kind === 'refill' && (!this.backlogs.hasCommand(command) || free < capacity / 4)) continue;
       const share = kind === 'regular' ? Math.ceil(capacity / 16) : 0;
-      if (free > 0 || share > 0) quota.set(command, Math.min(Math.max(free, share), SWEEP_PAGE));
+      // A scope that the sweeper finds has had its turn, so it must not look for more than can get in.
+      const lines = Math.min(Math.max(free, share), SWEEP_PAGE, roomLeft);
+      if (lines > 0) quota.set(command, lines);
     }
     return quota;
   }
@@ -179,8 +185,12 @@ export class AdmissionPolicy {
   /** Divides a command's quota equally between the scopes that have due requests, which come in the order of their turns. */
   portions(command: string, quota: number, scopes: readonly string[]): Portion[] {
     const lane = this.byCommand.get(command) as Lane;
-    const served = scopes.filter((scope) => lane.hasRoomFor(groupOf(command, scope))).slice(0, quota);
     this.backlogs.noteSearch(command, scopes, scopes.length < quota);
+    const served: string[] = [];
+    for (const scope of scopes) {
+      if (served.length < quota && lane.hasRoomFor(groupOf(command, scope), true)) served.push(scope);
+      else this.backlogs.noteGroup(command, scope, true);
+    }
     const lines = lane.overflowing ? 1 : Math.floor(quota / served.length);
     return served.map((scope) => ({ command, scope, lines }));
   }

@@ -20,6 +20,8 @@ export interface ReadyLine {
   readonly ignoreLock?: boolean;
   /** Its request has only just come, so it must not pass older ones of its scope that wait in Postgres. */
   readonly arrived?: boolean;
+  /** The sweeper has brought it, as the oldest of its scope that waited in Postgres. */
+  readonly swept?: boolean;
   /** A throttle has given its head a turn, which is lost unless it runs soon. */
   hasTurn?: boolean;
 }

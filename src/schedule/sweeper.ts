@@ -5,6 +5,8 @@ import { pause } from '../flow/deadline.js';
 import { Wakeup } from '../flow/wakeup.js';
 import type { FailureStreak, Streaks } from '../telemetry/failure-streak.js';
 import { takeDue } from './due-sql.js';
+import type { Group } from './lane.js';
+import { groupOf } from './lane.js';
 import type { Notices } from './notices.js';
 import type { AdmissionPolicy } from './policy.js';
 import { SWEEP_PAGE } from './policy.js';
@@ -13,6 +15,7 @@ import { findDueScopes } from './scopes-sql.js';
 
 const IDLE_MS = 250;
 const BUSY_MS = 10;
+const MOST_REMEMBERED = 10_000;
 
 /** Finds what is due: backlogs, retries, delays, lost messages and dead workers' requests. It needs no leader and no broker. */
 export class Sweeper {
@@ -20,7 +23,8 @@ export class Sweeper {
   private readonly hasWorkflows: boolean;
   private nextSweepAt = 0;
   private lastRegularAt = 0;
-  private metFollowers = false;
+  /** The groups whose last turn met requests that only wait behind others. */
+  private readonly metFollowers = new Set<Group>();
   /** By command, the scope that had the last turn. */
   private readonly searchedUpTo = new Map<string, string | null>();
   private readonly streak: FailureStreak;
@@ -89,14 +93,16 @@ export class Sweeper {
     });
     if (portions.length === 0) return;
     // Thousands of followers may be due ahead of the next head, and a slow command has room for only a few.
-    const extraRows = this.metFollowers ? Math.ceil(SWEEP_PAGE / portions.length) : 0;
+    const withFollowers = portions.filter(({ command, scope }) => this.metFollowers.delete(groupOf(command, scope)));
+    const extraRows = withFollowers.length > 0 ? Math.ceil(SWEEP_PAGE / portions.length) : 0;
     const due = await takeDue(postgres, app.name, { portions, extraRows, leaseMs: postgres.leaseMs });
-    this.metFollowers = due.some(({ follower }) => follower);
+    if (this.metFollowers.size > MOST_REMEMBERED) this.metFollowers.clear();
     for (const request of due) {
       const { command, scope, follower, untried, more } = request;
       policy.backlogs.noteGroup(command, scope, more);
       if (more) policy.backlogs.noteCommand(command, true);
-      if (!follower) this.scheduler.offer(request, { claimFirst: !untried });
+      if (follower) this.metFollowers.add(groupOf(command, scope));
+      else this.scheduler.offer(request, { claimFirst: !untried, swept: true });
     }
   }
 }

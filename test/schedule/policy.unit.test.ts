@@ -190,6 +190,48 @@ describe('scopes', () => {
     expect(policy.admits(ready(mail, 4, { arrived: true }))).toBe(true);
   });
 
+  test("in a lane that overflows, a line's next request gives way to its scope's backlog", () => {
+    const policy = working([pay]);
+    fillUp(policy, pay);
+    policy.left(ready(pay, 10, { scope: 'small' }));
+    expect(policy.admits(ready(pay, 11, { scope: 'small' }))).toBe(false);
+    expect(policy.admits(ready(pay, 10, { scope: 'small', swept: true }))).toBe(true);
+  });
+
+  test('new scopes leave the last room in a lane to the sweeper, which looks for no more than fits', () => {
+    const policy = working([pay]);
+    function fillWithScopes(hints: Partial<ReadyLine>, first: number) {
+      let line = first;
+      const next = () => ready(pay, line, { scope: `s${line}`, ...hints });
+      for (; line < 1000 && policy.admits(next()); line++) policy.enqueue(next());
+      return line - first;
+    }
+    expect(fillWithScopes({ arrived: true }, 0)).toBe(54);
+    expect(policy.sweepQuota('regular').get('pay')).toBe(1);
+    expect(fillWithScopes({ swept: true }, 100)).toBe(16);
+    expect(policy.sweepQuota('regular').size).toBe(0);
+  });
+
+  test("a scope's backlog is remembered until the sweeper has gone round once without finding it", () => {
+    const policy = working([pay]);
+    policy.left(ready(pay, 1, { scope: 'z' }));
+    function isRememberedAfter(turns: string) {
+      for (const scope of turns) {
+        policy.sweepQuota('regular');
+        policy.portions('pay', 1, [scope]);
+      }
+      return !policy.admits(ready(pay, 2, { scope: 'z', arrived: true }));
+    }
+    expect(isRememberedAfter('cdeabcde')).toBe(true);
+    expect(isRememberedAfter('ab')).toBe(false);
+  });
+
+  test('the backlogs of at most 50,000 scopes are remembered', () => {
+    const policy = working([pay]);
+    for (let scope = 0; scope <= 50_000; scope++) policy.left(ready(pay, 1, { scope: String(scope) }));
+    expect(['pay 49999', 'pay 50000'].map((group) => policy.backlogs.hasGroup(group))).toEqual([true, false]);
+  });
+
   test("a line that has a throttle's turn gets into a lane that overflows, ahead of its scope's others", () => {
     const policy = working([pay]);
     fillUp(policy, pay);
