@@ -13,9 +13,10 @@ export class FairQueue<Item> {
     this.size++;
   }
 
-  /** Puts the item ahead of the others of its key. */
-  unshift(key: string, item: Item): void {
-    this.listOf(key).unshift(item);
+  /** Puts the item ahead of the others of its key, but behind the last one that `staysAhead`. */
+  unshift(key: string, item: Item, staysAhead?: (other: Item) => boolean): void {
+    const items = this.listOf(key);
+    items.splice(staysAhead ? items.findLastIndex(staysAhead) + 1 : 0, 0, item);
     this.size++;
   }
 

@@ -12,6 +12,8 @@ const MOST_WAITING = 4096;
 const NEWCOMERS = 64;
 // The last of that room is the sweeper's, so that a stream of new scopes cannot starve those that wait in Postgres.
 const KEPT_FOR_SWEEPER = 16;
+// Lines that have a throttle's turn may go this far beyond all that.
+const EXTRA_FOR_TURNS = 64;
 const QUICK_BATCH_MS = 250;
 
 /** The requests of one command in one scope. Groups take turns. */
@@ -56,9 +58,14 @@ export class Lane {
     return this.length >= 2 * this.capacity;
   }
 
-  /** How many more lines it may hold at the very most. */
+  /** How many more lines it may hold, apart from those that are awaited or have a throttle's turn. */
   get roomLeft(): number {
     return 3 * this.capacity + NEWCOMERS - this.length;
+  }
+
+  /** A throttle that is quicker than its command would otherwise move all that waits for it into the lane. */
+  get hasRoomForTurn(): boolean {
+    return this.roomLeft + EXTRA_FOR_TURNS > 0;
   }
 
   /** The one group that fills it, if its batches will soon make room again. */
@@ -88,7 +95,9 @@ export class Lane {
   }
 
   add(ready: ReadyLine, where: 'first' | 'last'): void {
-    this.waiting[where === 'first' ? 'unshift' : 'push'](groupOfLine(ready), ready);
+    if (where === 'last') this.waiting.push(groupOfLine(ready), ready);
+    // A throttle wakes the oldest first, and their turns go stale in that order.
+    else this.waiting.unshift(groupOfLine(ready), ready, ready.hasTurn ? ({ hasTurn }) => hasTurn === true : undefined);
     this.count(ready, 1);
   }
 

@@ -92,7 +92,7 @@ export class AdmissionPolicy {
   }
 
   admits(ready: ReadyLine): boolean {
-    if (this.isUrgent(ready)) return true;
+    if (this.isUrgent(ready)) return this.awaited.has(ready.line) || this.laneOf(ready).hasRoomForTurn;
     const group = groupOf(ready.command.name, ready.scope);
     const lane = this.laneOf(ready);
     // A line that always has more would otherwise keep its group's share of a crowded lane for ever.

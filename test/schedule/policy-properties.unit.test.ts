@@ -52,7 +52,7 @@ function example(slots: number, runMs: number, ...streams: Partial<Scenario['str
 // Loads that chance makes too rarely for a short run.
 const examples = [
   // A small scope behind a large one.
-  example(4, 100, {}, { firstScope: 1, count: 5, startTick: 20 }),
+  example(1, 100, { ticksApart: 1 }, { firstScope: 1, count: 5, startTick: 100 }),
   // Steady arrivals in more scopes than the sweeper visits in a second.
   example(3, 500, { scopes: 12, ticksApart: 1 }),
   // Entities that always have more, and many followers, in a lane that overflows.

@@ -232,6 +232,15 @@ describe('scopes', () => {
     expect(['pay 49999', 'pay 50000'].map((group) => policy.backlogs.hasGroup(group))).toEqual([true, false]);
   });
 
+  test("lines that have a throttle's turns keep their order, and their number is bounded", () => {
+    const policy = working([pay]);
+    let line = 0;
+    const next = () => ready(pay, line, { hasTurn: true });
+    for (; line < 1000 && policy.admits(next()); line++) policy.enqueue(next());
+    expect(line).toBe(134);
+    expect(linesOf(policy.takeBatches())).toEqual([[0], [1]]);
+  });
+
   test("a line that has a throttle's turn gets into a lane that overflows, ahead of its scope's others", () => {
     const policy = working([pay]);
     fillUp(policy, pay);
