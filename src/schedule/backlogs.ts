@@ -21,10 +21,12 @@ export class Backlogs {
   private readonly commands = new Set<string>();
   private readonly groups = new Map<Group, Heard>();
   private readonly searches = new Map<string, { round: number; lastScope: string | undefined }>();
+  /** How many lines of each group are on their way to Postgres, where a sweep cannot see them yet. */
+  private readonly leaving = new Map<Group, number>();
   private ages = 0;
 
   hasGroup(group: Group): boolean {
-    return this.groups.has(group);
+    return this.groups.has(group) || this.leaving.has(group);
   }
 
   hasCommand(command: string): boolean {
@@ -40,6 +42,12 @@ export class Backlogs {
     if (!waits) this.groups.delete(group);
     else if (this.groups.size < MOST_GROUPS || this.groups.has(group))
       this.groups.set(group, { command, age: this.ages, round: this.roundOf(command) });
+  }
+
+  countLeaving(group: Group, change: 1 | -1): void {
+    const count = (this.leaving.get(group) ?? 0) + change;
+    if (count > 0) this.leaving.set(group, count);
+    else this.leaving.delete(group);
   }
 
   noteCommand(command: string, waits: boolean): void {

@@ -42,7 +42,7 @@ begin
     cross join lateral (
       select seq, line, place, due_at, untried from onceward.pending
       where ${SCOPE_KEY} = _app || ' ' || wanted || ' ' || owner and due_at <= now()
-      order by due_at limit asked.room + _extra_rows + 1 for update skip locked) p
+      order by due_at, seq limit asked.room + _extra_rows + 1 for update skip locked) p
   ), judged as materialized (
     select *, (
       select true from onceward.pending ahead where ahead.line = due.line and ahead.place < due.place

@@ -12,6 +12,8 @@ export class HeldTurn implements Turn {
   readonly part: string;
   /** The earliest moment at which it may start. */
   readonly opensAt: number;
+  /** The command of the request that was woken with it, if any was. */
+  readonly command: string | undefined;
   private readonly id: string;
   private staleAt: number;
   private state: 'unused' | 'starting' | 'started' = 'unused';
@@ -20,7 +22,7 @@ export class HeldTurn implements Turn {
   private hasEnded = false;
 
   constructor(
-    { id, part, inMs }: Grant,
+    { id, part, inMs, command }: Grant & { command?: string },
     { sentAt, answeredAt }: RoundTimes,
     staleMs: number,
     /** Is called when there is something to report. */
@@ -28,6 +30,7 @@ export class HeldTurn implements Turn {
   ) {
     this.id = id;
     this.part = part;
+    this.command = command;
     this.opensAt = answeredAt + inMs;
     this.staleAt = sentAt + inMs + staleMs;
   }

@@ -32,7 +32,8 @@ export class LineReleases {
     /** Is called once lines have been left in Postgres. */
     onLeft: () => void,
   ) {
-    this.leavings = new Batcher({ limit: 1024, parallel: 2, gapMs: GAP_MS }, async (lines) => {
+    // One batch at a time, so that older requests come due first.
+    this.leavings = new Batcher({ limit: 2048, gapMs: GAP_MS }, async (lines) => {
       await postgres.query(leaveHeads(lines)).catch(() => undefined);
       onLeft();
       return [];
@@ -67,8 +68,8 @@ export class LineReleases {
   }
 
   /** Hands back a line that this process had no room for, and has not run. */
-  leave(line: Line): void {
-    void (this.failedRuns.pauseLeftMs(line) > 0 ? this.handBacks : this.leavings).add(line);
+  leave(line: Line): Promise<void> {
+    return (this.failedRuns.pauseLeftMs(line) > 0 ? this.handBacks : this.leavings).add(line);
   }
 
   async drained(): Promise<void> {

@@ -101,6 +101,12 @@ export class AdmissionPolicy {
     return lane.hasRoomFor(group, ready.swept === true);
   }
 
+  /** How many requests of the command may wait here with a throttle's turn. They would start within about a second. */
+  roomForTurns(command: string): number {
+    const lane = this.byCommand.get(command) as Lane;
+    return Math.ceil(lane.capacity / 2);
+  }
+
   isAwaited(line: Line): boolean {
     return this.awaited.has(line);
   }

@@ -6,6 +6,7 @@ import { Stopped } from '../execute/running-code.js';
 import { Wakeup } from '../flow/wakeup.js';
 import type { Line } from '../request/identity.js';
 import type { Meter } from '../telemetry/meter.js';
+import { groupOf } from './lane.js';
 import type { LineReleases } from './line-releases.js';
 import type { LineRunner, RunResult } from './line-runner.js';
 import type { AdmissionPolicy, Batch, NestedCaller } from './policy.js';
@@ -117,13 +118,21 @@ export class Scheduler {
   private admit(ready: ReadyLine): void {
     if (!this.policy.isAwaited(ready.line) && this.throttles.holdsBack(ready)) return;
     if (!this.policy.admits(ready)) {
-      this.policy.left(ready);
-      this.releases.leave(ready.line);
+      void this.leave(ready);
       return;
     }
     this.lines.set(ready.line, { kind: 'waiting', ready });
     this.policy.reserve(ready);
     if (this.toLock.push(ready) === 1) this.track(this.lock());
+  }
+
+  /** Leaves a line in Postgres for want of room. Its group's later arrivals follow it there. */
+  private async leave(ready: ReadyLine): Promise<void> {
+    const group = groupOf(ready.command.name, ready.scope);
+    this.policy.backlogs.countLeaving(group, 1);
+    await this.releases.leave(ready.line);
+    this.policy.left(ready);
+    this.policy.backlogs.countLeaving(group, -1);
   }
 
   /** Lines are locked as they arrive, which is in batches, and not as their slots come free, which is one by one. */
@@ -175,7 +184,10 @@ export class Scheduler {
       const next = result.kind === 'ran' ? this.continuation(line, result) : undefined;
       if (!next) ended[result.kind].push(line);
       else if (this.policy.admits(next)) onward.push(next);
-      else refused.push(line);
+      else {
+        this.policy.left(next);
+        refused.push(line);
+      }
       if (result.kind === 'contested') this.meter.contended('postgres');
     }
     if (ended.failed.length + refused.length > 0) this.track(this.handBack([...ended.failed, ...refused]));
@@ -205,7 +217,7 @@ export class Scheduler {
   /** It is made due, so that it runs as soon as the pause ends. Its scope's next arrivals need no look either. */
   private leavePaused({ line, command, scope }: LineName): void {
     this.policy.backlogs.noteGroup(command, scope, true);
-    this.releases.leave(line);
+    void this.releases.leave(line);
   }
 
   private unlock(lines: Line[]): Promise<void> {

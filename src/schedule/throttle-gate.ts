@@ -33,6 +33,8 @@ export interface GateEvents {
   /** A request that waited in Postgres has its turn now. */
   woken(line: LineName, tried: boolean): void;
   heldBack(olderWorker: string): void;
+  /** How many of the command's requests this worker could start soon. */
+  roomFor(command: string): number;
 }
 
 /** This process's side of one throttle. All that it has to say or ask goes into one statement, a *round*, at a time. */
@@ -142,7 +144,7 @@ export class ThrottleGate {
       result = await takeTurns(postgres, app.name, throttle, {
         reports,
         asks: asks.map((group) => ({ part: group[0].part, ahead: group[0].ahead, count: group.length })),
-        commands: [...app.commands.keys()],
+        rooms: this.rooms(),
         mostWoken: this.waking ? MOST_WOKEN - this.reserved.size : 0,
         after: this.after,
         staleMs: this.staleMs,
@@ -161,6 +163,14 @@ export class ThrottleGate {
     if (result.olderWorker) this.events.heldBack(result.olderWorker);
     for (const [index, group] of asks.entries()) this.answer(group, result.answers[index], times);
     this.wake(result, times);
+  }
+
+  /** A turn that waits for a slot goes stale, and is kept from other workers and commands meanwhile. */
+  private rooms(): Map<string, number> {
+    const waiting = groupBy(this.reserved.values(), ({ command }) => command);
+    const roomOf = (name: string): number => this.events.roomFor(name) - (waiting.get(name)?.length ?? 0);
+    const rooms = [...this.app.commands.keys()].map((name): [string, number] => [name, roomOf(name)]);
+    return new Map(rooms.filter(([, room]) => room > 0));
   }
 
   /** A dead worker's unused turns count for this long, which is less than a lease. */

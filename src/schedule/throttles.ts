@@ -7,6 +7,7 @@ import { Batcher } from '../flow/batcher.js';
 import type { Line } from '../request/identity.js';
 import type { Logger } from '../request/log.js';
 import type { Streaks } from '../telemetry/failure-streak.js';
+import type { AdmissionPolicy } from './policy.js';
 import type { LineName, ReadyLine } from './ready-line.js';
 import { ThrottleGate } from './throttle-gate.js';
 import { throttleHeads } from './turns-sql.js';
@@ -28,6 +29,7 @@ export class Throttles implements TurnSource {
   constructor(
     app: App,
     postgres: Postgres,
+    policy: AdmissionPolicy,
     offer: (line: LineName, hints: Partial<ReadyLine>) => void,
     streaks: Streaks,
     private readonly log: Logger,
@@ -43,6 +45,7 @@ export class Throttles implements TurnSource {
     for (const [name, throttle] of app.throttles) {
       const gate = new ThrottleGate(app, throttle, postgres, streak, {
         woken: (line, tried) => offer(line, { hasTurn: true, claimFirst: tried }),
+        roomFor: (command) => policy.roomForTurns(command),
         heldBack: (worker) => this.warnOfOlderWorker(name, worker),
       });
       const handlers = [...app.commands.values()].filter((each) => each.throttle?.name === name && !hasSteps(each));

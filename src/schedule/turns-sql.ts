@@ -67,7 +67,7 @@ export const takeTurnsFunction = indexedFunction(
   'take_turns',
   `(_app text, _throttle text, _count integer, _per_ms float8, _concurrency integer, _per_scope boolean,
   _stale_ms float8, _lease_ms float8, _ahead_ms float8, _reports jsonb, _asks jsonb,
-  _commands text[], _most_woken integer, _after text)
+  _commands text[], _rooms integer[], _most_woken integer, _after text)
 returns jsonb language plpgsql as $$
 declare
   _prefix text := _app || ' ' || _throttle || ' ';
@@ -79,7 +79,10 @@ declare
   _part text;
   _scope text;
   _key text;
+  _seen text;
   _keys text[] := '{}';
+  _complete boolean;
+  _command integer;
   _wrapped boolean := _after is null;
   _times timestamptz[];
   _shared timestamptz[];
@@ -94,19 +97,17 @@ declare
 begin
   perform pg_advisory_xact_lock(hashtext('onceward.turns'), hashtext(_prefix));
   _now := clock_timestamp();
-  for _ask in
-    select * from jsonb_to_recordset(_reports) as report (id uuid, part text, "startedAgoMs" float8, ended boolean, "pauseMs" float8)
-  loop
-    update onceward.turns set
-      counts_until = case when _ask."startedAgoMs" is not null then _now - ${ms('_ask."startedAgoMs"')} + _span
-        when not _ask.ended then counts_until end,
-      runs_until = case when runs_until > _now and not _ask.ended then _now + ${ms('_lease_ms')} end,
-      paused_until = _now + ${ms('_ask."pauseMs"')}
-    where (app, throttle, scope, id) = (_app, _throttle, _ask.part, _ask.id);
-    -- A call may outlast the row of its turn.
-    insert into onceward.turns (id, app, throttle, scope, paused_until)
-    select _ask.id, _app, _throttle, _ask.part, _now + ${ms('_ask."pauseMs"')} where not found and _ask."pauseMs" is not null;
-  end loop;
+  -- A call that is still running counts again, even if its row has lapsed during an outage.
+  insert into onceward.turns as old (id, app, throttle, scope, counts_until, runs_until, paused_until)
+  select id, _app, _throttle, part,
+    case when "startedAgoMs" is not null then _now - ${ms('"startedAgoMs"')} + _span
+      when not ended then (
+        select counts_until from onceward.turns t where (t.app, t.throttle, t.scope, t.id) = (_app, _throttle, part, report.id))
+      end,
+    case when _concurrency is not null and not ended then _now + ${ms('_lease_ms')} end, _now + ${ms('"pauseMs"')}
+  from jsonb_to_recordset(_reports) as report (id uuid, part text, "startedAgoMs" float8, ended boolean, "pauseMs" float8)
+  on conflict (app, throttle, scope, id) do update
+  set (counts_until, runs_until, paused_until) = (excluded.counts_until, excluded.runs_until, excluded.paused_until);
   delete from onceward.turns where app = _app and throttle = _throttle
     and scope = any(array(select distinct report ->> 'part' from jsonb_array_elements(_reports) report))
     and coalesce(greatest(counts_until, runs_until, paused_until) <= _now, true);
@@ -147,20 +148,24 @@ begin
       select ${THROTTLED_KEY} into _key from onceward.pending
       where ${THROTTLED_KEY} >= coalesce(_key || chr(1), _prefix) and ${THROTTLED_KEY} < _end and throttled_by is not null
       order by 1 limit 1;
-      exit when _wrapped and (_key is null or (_key collate "C" > _prefix || _after) is true);
+      _complete := _wrapped and (_key is null or (_key collate "C" > _prefix || _after) is true);
+      exit when _complete;
       _wrapped := _wrapped or _key is null;
       continue when _key is null;
+      _seen := _key;
+      _scope := split_part(substr(_key, length(_prefix) + 1), chr(10), 1);
+      continue when split_part(_key, chr(10), 2) <> all(_commands)
+        or ${isPaused('_app', 'split_part(_key, chr(10), 2)', '_scope')};
       _keys := _keys || _key;
     end loop;
     -- It has not seen them all, so the next round must not be put off.
-    if cardinality(_keys) >= ${MOST_STEPS - 1} then _next := _now; end if;
+    if not _complete then _next := _now; end if;
     _portion := ceil(_left::float8 / greatest(cardinality(_keys), 1));
     foreach _key in array _keys loop
       exit when _left = 0;
       _after := substr(_key, length(_prefix) + 1);
       _scope := split_part(_after, chr(10), 1);
-      continue when split_part(_after, chr(10), 2) <> all(_commands)
-        or ${isPaused('_app', 'split_part(_after, chr(10), 2)', '_scope')};
+      _command := array_position(_commands, split_part(_after, chr(10), 2));
       if _per_scope then
         _part := _scope;
         _times := ${timesOf('least(_portion, _left)')};
@@ -172,7 +177,7 @@ begin
         update onceward.pending set throttled_by = null, due_at = _now + ${ms('_lease_ms')}
         where seq = any(array(
           select seq from onceward.pending where ${THROTTLED_KEY} = _key and throttled_by is not null
-          order by seq limit least(_portion, cardinality(_shared)) for update skip locked))
+          order by seq limit least(_portion, _rooms[_command], cardinality(_shared)) for update skip locked))
         returning seq, line, command, scope, untried is false or crashes > 0 as tried)
       select coalesce(jsonb_agg(
         jsonb_build_object('line', line::text, 'command', command, 'scope', scope, 'tried', tried) order by seq), '[]')
@@ -180,9 +185,11 @@ begin
       _times := _shared[:jsonb_array_length(_woken)];
       _shared := _shared[cardinality(_times) + 1:];
       _left := _left - cardinality(_times);
+      _rooms[_command] := _rooms[_command] - cardinality(_times);
       ${GRANT};
       _all_woken := _all_woken || _made;
     end loop;
+    if _left > 0 and not _complete then _after := substr(_seen, length(_prefix) + 1); end if;
   end if;
   return jsonb_build_object('answers', _answers, 'woken', _all_woken, 'waiting', _waiting, 'after', _after,
     'nextInMs', ${msUntil('_next')}, 'olderWorker', _older);
@@ -209,8 +216,8 @@ export interface TurnAsk {
 export interface Round {
   reports: TurnReport[];
   asks: TurnAsk[];
-  /** The commands whose waiting requests this worker can run, and how many of those it takes. */
-  commands: string[];
+  /** How many waiting requests of each command this worker has room for, and how many it takes in all. */
+  rooms: Map<string, number>;
   mostWoken: number;
   /** Where the last search for waiting requests ended. */
   after: string | null;
@@ -242,10 +249,17 @@ export async function takeTurns(on: Queryable, app: string, throttle: Throttle, 
   const { name, rate, concurrency, perScope } = throttle;
   const [row] = await queryRows<{ result: string }>(
     on,
-    `select ${takeTurnsFunction.name}($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14) as result`,
+    `select ${takeTurnsFunction.name}($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15) as result`,
     [
       ...[app, name, rate?.count, rate?.perMs, concurrency, perScope, round.staleMs, round.leaseMs, round.aheadMs],
-      ...[JSON.stringify(round.reports), JSON.stringify(round.asks), round.commands, round.mostWoken, round.after],
+      ...[
+        JSON.stringify(round.reports),
+        JSON.stringify(round.asks),
+        [...round.rooms.keys()],
+        [...round.rooms.values()],
+        round.mostWoken,
+        round.after,
+      ],
     ],
   );
   return JSON.parse(row?.result as string);

@@ -222,6 +222,34 @@ test('`execute` keeps to a throttle with no worker, and what waits for a removed
   await finished(world, 7);
 });
 
+test('paused scopes and a slow command keep no turns from others', async ({ world }) => {
+  const wide = defineThrottle({ name: 'wide', rate: { count: 40, perMs: 3_600_000 } });
+  const slow = handler('slow', {
+    throttle: wide,
+    concurrency: 1,
+    handle: ({ signal }) => sleep(60_000, null, { signal }),
+  });
+  const quick = handler('quick', { throttle: wide });
+  const app = defineApp({ name: 'shop', throttles: [wide], commands: [slow, quick] });
+  const once = await world.connect(app, { redis: null });
+  const send = (command, count: number, scopeOf) =>
+    Promise.all(
+      numbers(count).map((index) =>
+        once.submit(command, null, { requestId: `${command.name}${index}`, scope: scopeOf(index) }),
+      ),
+    );
+  await Promise.all([
+    send(slow, 60, () => 'a'),
+    send(quick, 300, (index) => `paused ${index}`),
+    send(quick, 30, () => 'z'),
+  ]);
+  await world.sql(`update onceward.pending set throttled_by = 'wide', due_at = null;
+    insert into onceward.pauses (app, command, scope) select app, '', scope from onceward.pending where scope like 'paused%'`);
+  await once.work({ drainMs: 0 });
+  await finished(world, 30);
+  expect(await world.count(`onceward.pending where throttled_by is null`)).toBeLessThan(5);
+});
+
 test('a throttle that cannot work is refused by name', async ({ world }) => {
   const psp = defineThrottle({ name: 'psp', concurrency: 1 });
   const app =
