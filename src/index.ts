@@ -44,6 +44,8 @@ export type {
 } from './define/once.js';
 export { defer, inDoubt, isRejection, notSent, type Rejection, reject } from './define/outcomes.js';
 export type { Overview, Purged, SinkState, Waiting } from './define/overview.js';
+export { defineSchedule, type Schedule, type ScheduleOptions } from './define/schedule.js';
+export type { ScheduleFilter, ScheduleRecord, Schedules } from './define/schedule-api.js';
 export type { Authenticate, Caller, Routes } from './define/serving.js';
 export type { NoSignals, SendSignal, SignalOptions, SignalReceipt, SignalSchemas } from './define/signals.js';
 export { bullmqSink, type Emit, kafkaSink, type Sink, type WireEvent, webhookSink } from './define/sinks.js';
@@ -76,5 +78,6 @@ export { childId } from './request/identity.js';
 export type { Json, Stored } from './request/json.js';
 export type { Logger } from './request/log.js';
 export type { Receipt, RequestRecord, Status, Suspension } from './request/record.js';
+export { tickId } from './request/tick-id.js';
 export type { ConnectOptions } from './runtime/adapters.js';
 export { connect } from './runtime/connect.js';

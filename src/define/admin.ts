@@ -4,6 +4,8 @@ import type { ParkReason, RequestRecord, Status } from '../request/record.js';
 import type { Check } from './checks.js';
 import type { OuterTransaction } from './database.js';
 import type { Overview, Purged, SinkState, Waiting } from './overview.js';
+import type { Page, PageOptions } from './pages.js';
+import type { AdminSchedules } from './schedule-api.js';
 import type { MessageLabels } from './sources.js';
 
 /** Who took an operator's action, and why. Both are recorded with the action. */
@@ -61,18 +63,7 @@ export interface ListFilter {
   until?: Date | undefined;
 }
 
-export interface PageOptions {
-  /** How many items a page holds. Default 50, at most 1,000. A page also ends once it holds 8 MiB. */
-  limit?: number | undefined;
-  /** Where to continue: the `next` of the previous page. */
-  cursor?: string | undefined;
-}
-
-/** One page of a list, newest first. `next` is the cursor of the following page, if there is one. */
-export interface Page<Item> {
-  items: Item[];
-  next: string | undefined;
-}
+export type { Page, PageOptions };
 
 /** Someone's choice to keep a request parked, made by a resolve with `resume: false`. */
 export interface KeptParked {
@@ -114,6 +105,7 @@ export interface HistoryEntry {
   at: Date;
   event:
     | 'accepted'
+    | 'fired'
     | 'failed'
     | 'parked'
     | 'redriven'
@@ -269,4 +261,5 @@ export interface Admin {
   doctor(): Promise<Check[]>;
   readonly quarantine: Quarantine;
   readonly sinks: Sinks;
+  readonly schedules: AdminSchedules;
 }

@@ -6,6 +6,7 @@ import { type Command, checkName, checkWhole, type Throttle } from './definition
 import type { Example } from './examples.js';
 import { isBatched } from './kinds.js';
 import type { Machine } from './machine.js';
+import { checkSchedules, type Schedule } from './schedule.js';
 import type { Authenticate, Routes } from './serving.js';
 import type { Sink } from './sinks.js';
 import type { Source } from './sources.js';
@@ -46,6 +47,8 @@ export interface AppOptions<Exposed extends Command> {
   machines?: readonly Pick<Machine, 'name' | 'transitions'>[];
   /** The throttles that the app's commands and calls use. */
   throttles?: readonly Throttle[];
+  /** The schedules that the app's workers fire, besides those that are put while it runs. */
+  schedules?: readonly Schedule[];
   /** Refuse requests that have no scope. */
   requireScope?: boolean;
   /** A folder of the app's own drizzle migrations. */
@@ -81,6 +84,7 @@ export interface App<Exposed extends Command = Command>
   > {
   readonly commands: ReadonlyMap<string, Command>;
   readonly throttles: ReadonlyMap<string, Throttle>;
+  readonly schedules: readonly Schedule[];
   readonly expose: readonly Exposed[];
   readonly machines: readonly Pick<Machine, 'name' | 'transitions'>[];
   readonly examples: readonly Example[];
@@ -130,6 +134,7 @@ export function defineApp<Exposed extends Command = never>(options: AppOptions<E
     ...options,
     commands,
     throttles,
+    schedules: [...(options.schedules ?? [])],
     expose,
     machines: options.machines ?? [],
     examples,
@@ -147,6 +152,7 @@ export function defineApp<Exposed extends Command = never>(options: AppOptions<E
     maxBacklog: options.maxBacklog === undefined ? undefined : checkWhole('maxBacklog', options.maxBacklog),
     cacheMs: checkWhole('cacheMs', options.cacheMs ?? 60_000, 0),
   };
+  checkSchedules(app, app.schedules);
   return brand(app, 'app');
 }
 

@@ -47,6 +47,8 @@ export interface RunContext<Input> {
   attempt: number;
   /** The time on the database's clock. In a workflow's body it is the time at which the workflow first began, on every replay. */
   now: Date;
+  /** The time of the tick, if a schedule made this request. */
+  scheduledFor?: Date | undefined;
   /** Aborts when this try can no longer commit. */
   signal: AbortSignal;
 }

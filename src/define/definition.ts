@@ -125,15 +125,17 @@ export interface Validated {
 export async function parseWith(schema: Schema, text: string): Promise<unknown> {
   const checking = schema['~standard'].validate(JSON.parse(text));
   const checked = 'then' in checking ? await within(VALIDATE_TIMEOUT_MS, 'Checking the input', checking) : checking;
-  if (checked.issues) {
-    throw invalidInput(
-      checked.issues.map(({ path = [], message }) => ({
-        field: path.map((part) => String(typeof part === 'object' ? part.key : part)).join('.'),
-        message: message.slice(0, 200),
-      })),
-    );
-  }
+  if (checked.issues) throw refusalOf(checked.issues);
   return checked.value;
+}
+
+export function refusalOf(issues: readonly StandardSchemaV1.Issue[]): Error {
+  return invalidInput(
+    issues.map(({ path = [], message }) => ({
+      field: path.map((part) => String(typeof part === 'object' ? part.key : part)).join('.'),
+      message: message.slice(0, 200),
+    })),
+  );
 }
 
 export async function validate(command: Command, text: string): Promise<Validated> {

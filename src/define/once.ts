@@ -3,6 +3,7 @@ import type { Admin } from './admin.js';
 import type { Database, OuterTransaction } from './database.js';
 import type { Command, InputOf, ResultOf } from './definition.js';
 import type { Guard, Token } from './guard.js';
+import type { Schedules } from './schedule-api.js';
 import type { SendSignal, SignalOptions } from './signals.js';
 import type { Source } from './sources.js';
 
@@ -103,6 +104,7 @@ export interface Once {
   /** A drizzle database on Onceward's connection pool, for the app's own reads. */
   readonly db: Database;
   readonly admin: Admin;
+  readonly schedules: Schedules;
   /** Brings Onceward's schema, and then the app's own, up to date. Many processes may call it at once. */
   migrate(): Promise<void>;
   /** Records a request and queues it. A duplicate gets the first one's record. */

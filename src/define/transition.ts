@@ -12,6 +12,8 @@ export interface RowContext<Table extends PgTable, Input> {
   scope: string;
   /** The present, on the database's clock. */
   now: Date;
+  /** The time of the tick, if a schedule made this request. */
+  scheduledFor?: Date | undefined;
 }
 
 export interface DecisionContext<Table extends PgTable, Input> extends RowContext<Table, Input> {

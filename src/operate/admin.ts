@@ -10,6 +10,7 @@ import { find, history, list } from './inspection.js';
 import { masked } from './masking.js';
 import { overview } from './overview.js';
 import { purgeExpired } from './retention.js';
+import type { ScheduleCalls } from './schedules.js';
 import { listSinks, skipEvent } from './sinks.js';
 
 /** Runs a public call once the connection is known to be open and the schema to fit. */
@@ -23,6 +24,7 @@ export interface AdminParts {
   actions: Actions;
   quarantine: Quarantine;
   doctor: Doctor;
+  schedules: ScheduleCalls;
   metrics(): Promise<string>;
 }
 
@@ -50,6 +52,7 @@ export function createAdmin(app: App, postgres: Postgres, parts: AdminParts, whe
     metrics,
     doctor: () => doctor.examine(),
     purge: () => whenReady(() => purgeExpired(app, postgres)),
+    schedules: parts.schedules.forOperators(whenReady),
     sinks: {
       list: () => whenReady(() => listSinks(app, postgres)),
       skip: (sink, eventId, options = {}) => whenReady(() => skipEvent(app, postgres, sink, eventId, options)),

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import type { Postgres } from '../adapters/postgres/postgres.js';
 import type { App } from '../define/app.js';
+import { digestOf } from '../define/schedule.js';
 import { pause } from '../flow/deadline.js';
 import { tidyThrottles } from '../schedule/turns-sql.js';
 import { park } from '../settle/rules.js';
@@ -29,6 +30,7 @@ export async function keepReportingWorker(
     name: `${hostname()}:${process.pid}`,
     commands: [...app.commands.keys()],
     throttles: [...app.throttles.keys()],
+    schedules: app.schedules.map(digestOf),
   };
   const streak = streaks.open({
     loop: 'presence',

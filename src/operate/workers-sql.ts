@@ -9,20 +9,21 @@ export interface WorkerReport {
   name: string;
   commands: string[];
   throttles: string[];
+  schedules: string[];
   stopped: boolean;
 }
 
 export async function reportWorker(
   on: Queryable,
   app: string,
-  { id, name, commands, throttles, stopped }: WorkerReport,
+  { id, name, commands, throttles, schedules, stopped }: WorkerReport,
 ): Promise<void> {
   await queryRows(
     on,
-    `insert into onceward.workers (id, app, name, commands, stopped, throttles, format)
-     values ($1, $2, $3, $4, $5, $6, ${WORKER_FORMAT})
+    `insert into onceward.workers (id, app, name, commands, stopped, throttles, schedules, format)
+     values ($1, $2, $3, $4, $5, $6, $7, ${WORKER_FORMAT})
      on conflict (id) do update set seen_at = now(), stopped = $5`,
-    [id, app, name, commands, stopped, throttles],
+    [id, app, name, commands, stopped, throttles, schedules],
   );
 }
 

@@ -13,7 +13,7 @@ const MAX_LENGTH = 255;
 const CONTROL_CHARACTER = /\p{Cc}/u;
 const NAME = /^[A-Za-z0-9][\w.-]{0,99}$/;
 // Callers may not send an id with this prefix, so nobody can take a child's id before its parent does.
-const CHILD_PREFIX = 'onceward:child:';
+export const CHILD_PREFIX = 'onceward:child:';
 
 export const NAME_RULE = '1 to 100 letters, digits, dots, hyphens or underscores, starting with a letter or digit';
 

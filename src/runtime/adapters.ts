@@ -71,6 +71,8 @@ export interface Adapters {
   clock?: Clock;
   /** The clock of the `runAt` that a caller gives to `submit`. Default: `clock`. */
   callersClock?: Clock;
+  /** The testing kit sets this, since it fires schedules itself as it moves its clock. */
+  ticksByHand?: boolean;
   tokenStore?: ExpiringKeys;
   maxTokens?: number;
 }

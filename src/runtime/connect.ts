@@ -23,6 +23,7 @@ import type {
   Worker,
   WorkOptions,
 } from '../define/once.js';
+import type { Schedules } from '../define/schedule-api.js';
 import type { SignalOptions, SignalReceipt } from '../define/signals.js';
 import type { AnyGuardOptions, GuardedWork } from '../execute/guard/executor.js';
 import { within } from '../flow/deadline.js';
@@ -68,6 +69,7 @@ async function warnOfEncoding({ postgres, log }: OpenAdapters): Promise<void> {
 export class Connection {
   readonly db: Database;
   readonly admin: Admin;
+  readonly schedules: Schedules;
   private readonly stages: Entrances;
   private readonly maintenance: Maintenance;
   private readonly readiness: Readiness;
@@ -87,6 +89,9 @@ export class Connection {
     this.db = this.stages.userDatabase.db;
     this.calls = new Calls(adapters.postgres, this.stages.userDatabase, adapters.log);
     this.servers = new Servers(app, this as unknown as Once, adapters.log);
+    this.schedules = this.stages.admin.schedules.forApp((work, tx) =>
+      this.calls.whenReady(work, tx).catch(refuseUnencodable),
+    );
     this.admin = createAdmin(app, adapters.postgres, this.stages.admin, (work, tx) =>
       this.calls.whenReady(work, tx).catch(refuseUnencodable),
     );
@@ -216,6 +221,11 @@ export class Connection {
   sweepNow(): void {
     this.stages.worker.wakeups.emit('requestDue', 0);
     this.stages.worker.throttles.lookNow();
+  }
+
+  /** Records the ticks that are due at this time of the testing kit's clock. */
+  fireSchedulesAt(time: number): Promise<void> {
+    return this.stages.worker.ticker.fireAt(time);
   }
 
   private identify(requestId: unknown, { scope }: { scope?: string | undefined }): Identity {

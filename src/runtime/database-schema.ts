@@ -1,5 +1,6 @@
 import { recogniseFunction, recordFunction } from '../accept/record-sql.js';
 import { sendSignalFunction } from '../accept/signals-sql.js';
+import { lockSchedulesFunction, moveSchedulesFunction, nextScheduleFunction } from '../accept/ticks/ticks-sql.js';
 import { applyAppMigrations, readAppMigrations } from '../adapters/drizzle/migrations.js';
 import { refuseCommitFunction } from '../adapters/postgres/commit-guard.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
@@ -31,6 +32,9 @@ export const databaseSchema: DatabaseSchema = {
     refuseCommitFunction,
     recordFunction,
     recogniseFunction,
+    nextScheduleFunction,
+    lockSchedulesFunction,
+    moveSchedulesFunction,
     readyHeadsFunction,
     dueScopesFunction,
     takeDueFunction,

@@ -9,6 +9,9 @@ import { SharedRecorder } from '../accept/recorder.js';
 import { Signals } from '../accept/signals.js';
 import { Submitter } from '../accept/submit.js';
 import { Subscriptions } from '../accept/subscriptions.js';
+import { TickRecorder } from '../accept/ticks/recorder.js';
+import { ScheduleStore } from '../accept/ticks/store.js';
+import { Ticker } from '../accept/ticks/ticker.js';
 import { Tokens } from '../accept/tokens.js';
 import { UserDatabase } from '../adapters/drizzle/user-database.js';
 import type { App } from '../define/app.js';
@@ -32,6 +35,7 @@ import { LateAnswers } from '../operate/late-answers.js';
 import { readMetrics } from '../operate/metrics.js';
 import { QuarantineActions } from '../operate/quarantine.js';
 import { resolveCall } from '../operate/resolve-call.js';
+import { ScheduleCalls } from '../operate/schedules.js';
 import { Following } from '../results/follow.js';
 import { WatchTokens } from '../results/follow-tokens.js';
 import { Lookup } from '../results/lookup.js';
@@ -169,6 +173,9 @@ export function wire(app: App, adapters: Adapters): Entrances {
     waiters,
   );
   const subscriptions = new Subscriptions(app.sources);
+  const scheduleStore = new ScheduleStore(app, clock);
+  const ticks = new TickRecorder(app, postgres, meter, log, afterCommit.requestDue);
+  const ticker = new Ticker(app, postgres, scheduleStore, ticks, clock, streaks, log);
 
   return {
     userDatabase,
@@ -187,6 +194,7 @@ export function wire(app: App, adapters: Adapters): Entrances {
     admin: {
       actions: new Actions(app, postgres, reporter, afterCommit.requestDue, checkCallValue),
       quarantine: new QuarantineActions(app, postgres, admitter, subscriptions, meter),
+      schedules: new ScheduleCalls(app, postgres, scheduleStore, ticks, clock, ticker.lookNow),
       doctor: new Doctor(
         app,
         postgres,
@@ -198,6 +206,6 @@ export function wire(app: App, adapters: Adapters): Entrances {
       ),
       metrics: () => readMetrics(app, postgres, meter, subscriptions, streaks),
     },
-    worker: { admitter, subscriptions, policy, scheduler, throttles, notices, settler, streaks, wakeups },
+    worker: { admitter, subscriptions, policy, scheduler, throttles, notices, settler, streaks, wakeups, ticker },
   };
 }

@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import type { Admitter } from '../accept/admit.js';
 import { Receiver } from '../accept/receiver.js';
 import type { Subscriptions } from '../accept/subscriptions.js';
+import type { Ticker } from '../accept/ticks/ticker.js';
 import type { App } from '../define/app.js';
 import type { Health, Worker } from '../define/once.js';
 import { hasSignals } from '../define/signals.js';
@@ -33,16 +34,18 @@ export interface WorkerParts {
   settler: Settler;
   streaks: Streaks;
   wakeups: Wakeups;
+  ticker: Ticker;
 }
 
 /** Starts the loops of a worker: its consumers, its sweeper, its event dispatchers and its reports. */
 export async function startWorker(
   app: App,
-  { postgres, transport, endpoints, log }: Adapters,
-  { admitter, subscriptions, policy, scheduler, throttles, notices, settler, streaks, wakeups }: WorkerParts,
+  { postgres, transport, endpoints, log, ticksByHand }: Adapters,
+  { admitter, subscriptions, policy, scheduler, throttles, notices, settler, streaks, wakeups, ticker }: WorkerParts,
   { drainMs, sources }: { drainMs: number; sources: readonly Source[] },
   health: () => Promise<Health>,
 ): Promise<Worker> {
+  await ticker.prepare();
   const stopping = new AbortController();
   // Every loop, sink and waiting decode listens to it.
   setMaxListeners(0, stopping.signal);
@@ -65,6 +68,7 @@ export async function startWorker(
     .on('eventsStored', wakeDispatchers);
   const loops = [
     sweeper.run(stopping.signal),
+    ...(ticksByHand ? [] : [ticker.run(stopping.signal)]),
     keepReportingWorker(app, postgres, settler, streaks, stopping.signal),
     watchOutbox(app.name, dispatchers, postgres, streaks, stopping.signal),
     ...dispatchers.map((dispatcher) => dispatcher.run(stopping.signal)),

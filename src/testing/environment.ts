@@ -74,6 +74,7 @@ export class TestEnvironment {
       ...adapters,
       clock,
       callersClock,
+      ticksByHand: true,
       tokenStore,
       close: async () => undefined,
     });

@@ -4,6 +4,7 @@ import { pause, TimeoutError, unlessAborted, within } from '../flow/deadline.js'
 import { OncewardError, SetupError } from '../request/errors.js';
 import type { Connection } from '../runtime/connect.js';
 import type { TestEnvironment } from './environment.js';
+import type { KitTicks } from './ticks.js';
 import type { Upcoming } from './upcoming.js';
 import { readUpcoming } from './upcoming.js';
 
@@ -50,6 +51,8 @@ export class Settling {
     private readonly options: SettleOptions,
     /** Whether a skip to the end of a sleep or a `waitFor` counts towards `maxSkips`. */
     private readonly waitSkips: 'counted' | 'free' = 'counted',
+    /** Only `advance` fires schedules, since they never run out of ticks. */
+    private readonly ticks?: KitTicks,
   ) {
     this.horizonMs = options.horizonMs ?? Number.POSITIVE_INFINITY;
     if (!(this.horizonMs >= 0)) throw new SetupError('horizonMs must be 0 or more.');
@@ -84,7 +87,14 @@ export class Settling {
         continue;
       }
       const next = this.nextToSkipTo(upcoming);
-      if (!next || ((this.waitSkips === 'counted' || next.step === null) && skipsLeft-- === 0)) return;
+      const counts = this.waitSkips === 'counted' || next?.step === null;
+      const stuck = !next || (counts && skipsLeft === 0);
+      if (await this.fireTickWithin(stuck ? Number.POSITIVE_INFINITY : next.readyInMs)) {
+        skipsLeft = this.maxSkips;
+        continue;
+      }
+      if (stuck) return;
+      if (counts) skipsLeft--;
       await environment.time.skip(next.readyInMs + 1);
       this.skippedMs += next.readyInMs + 1;
     }
@@ -97,6 +107,15 @@ export class Settling {
       // The wait may have ended while the process was down, and the invariant must hold then too.
       if (!(error instanceof OncewardError && error.code === 'NOT_CANCELLABLE')) throw error;
     });
+  }
+
+  private async fireTickWithin(ms: number): Promise<boolean> {
+    const tick = await this.ticks?.next();
+    if (!tick || tick.inMs > ms) return false;
+    await this.environment.time.skip(tick.inMs);
+    this.skippedMs += tick.inMs;
+    await this.ticks?.fire(tick.at);
+    return true;
   }
 
   private isNewWait({ seq, step }: Upcoming): boolean {

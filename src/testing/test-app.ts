@@ -6,6 +6,7 @@ import type { RequestRecord } from '../request/record.js';
 import type { Connection } from '../runtime/connect.js';
 import type { LogLine, TestEnvironment } from './environment.js';
 import { type SettleOptions, Settling } from './settling.js';
+import { KitTicks } from './ticks.js';
 
 export interface SendOptions extends SettleOptions {
   /** Default: a new id, or a token if the command requires one. */
@@ -30,7 +31,7 @@ export interface TestApp {
   readonly run: Send;
   /** Works until every request is final, parked or waiting for a signal. It skips backoff, delays and sleeps. */
   settle(options?: SettleOptions): Promise<void>;
-  /** Lets this much time pass for Onceward, and runs what comes due in it, timeouts of waits included. */
+  /** Lets this much time pass for Onceward, and runs what comes due in it, ticks and timeouts of waits included. */
   advance(ms: number, options?: Pick<SettleOptions, 'maxSkips' | 'timeoutMs'>): Promise<void>;
   /** The kit's time, which contexts get as `now`: the real time plus all that has been skipped. */
   now(): Date;
@@ -66,7 +67,8 @@ export function testAppOn(environment: TestEnvironment, connection: Connection):
     async advance(ms, { maxSkips, timeoutMs } = {}) {
       if (!(ms >= 0 && ms <= 1e13)) throw new SetupError('advance takes milliseconds, from 0 to 1e13.');
       // A workflow that sleeps a day at a time must wake on each day of a year, and `ms` is bound enough for that.
-      const settling = new Settling(environment, { maxSkips, timeoutMs, horizonMs: ms, timeOutWaits: true }, 'free');
+      const options = { maxSkips, timeoutMs, horizonMs: ms, timeOutWaits: true };
+      const settling = new Settling(environment, options, 'free', new KitTicks(environment, connection, ms));
       await settling.run(connection);
       await environment.time.skip(ms - settling.skippedMs);
       await new Settling(environment, { timeoutMs, horizonMs: 0 }).run(connection);

@@ -19,6 +19,7 @@ type Entry = History['timeline'][number];
 
 const ENTRIES: Record<Entry['event'], [Tone, string]> = {
   accepted: ['plain', 'Accepted'],
+  fired: ['busy', 'Fired by hand'],
   failed: ['bad', 'Attempt failed'],
   parked: ['warn', 'Parked'],
   redriven: ['busy', 'Redriven'],

@@ -2,6 +2,7 @@ import type { TransactionOptions } from '../../adapters/postgres/postgres.js';
 import type { App } from '../../define/app.js';
 import type { HandlerCommand } from '../../define/command.js';
 import type { Command } from '../../define/definition.js';
+import { tickContext } from '../../request/tick-id.js';
 import type { Contribution } from '../../settle/change.js';
 import { contributionOf } from '../../settle/change.js';
 import { succeed, throttled } from '../../settle/rules.js';
@@ -39,7 +40,7 @@ export class HandlerExecutor implements TransactionExecutor {
         const inSpan = { ...request, trace: trace ?? null };
         return this.contexts.run(transaction, inSpan, controller, (context) => {
           if (throttle && !turn?.start()) throw new NoTurn(throttle);
-          return command.handle(Object.assign(context, about));
+          return command.handle(Object.assign(context, about, tickContext(requestId)));
         });
       });
     });

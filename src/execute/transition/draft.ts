@@ -7,6 +7,7 @@ import type { TransitionCommand } from '../../define/transition.js';
 import { Emitter } from '../../events/emit.js';
 import { groupBy } from '../../flow/lists.js';
 import { isThenable } from '../../request/opaque.js';
+import { tickContext } from '../../request/tick-id.js';
 import type { Contribution } from '../../settle/change.js';
 import { contributionOf } from '../../settle/change.js';
 import { afterThrow, succeed } from '../../settle/rules.js';
@@ -94,7 +95,8 @@ export class Draft {
     const { machine, event } = command;
     const obstacle = machine.obstacle(draft?.row, event, command.expectedVersion?.(input));
     if (!draft || (obstacle && !(obstacle.kind === 'already' && command.already))) throw obstacle?.rejection;
-    const context = { row: copyOf(draft.row), input, requestId: request.requestId, scope: request.scope, now };
+    const { requestId, scope } = request;
+    const context = { row: copyOf(draft.row), input, requestId, scope, now, ...tickContext(requestId) };
     if (obstacle) return contributionOf(succeed(request, synchronous(command.already?.(context)), this.app.limits));
 
     const values: Row = {};

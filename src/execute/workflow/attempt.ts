@@ -4,6 +4,7 @@ import { withAmbient } from '../../flow/ambient.js';
 import { abortWith, TimeoutError, unlessAborted } from '../../flow/deadline.js';
 import { checkStepName } from '../../request/identity.js';
 import type { PendingRequest } from '../../request/stored.js';
+import { tickContext } from '../../request/tick-id.js';
 import { traced } from '../../telemetry/tracing.js';
 import { planCall } from './call-step.js';
 import { planRun, planRunAll } from './children-step.js';
@@ -75,7 +76,16 @@ export class Attempt implements StepEnvironment {
     };
     this.idle = setTimeout(timeOut, this.command.timeoutMs);
     const now = new Date(stateOf(this.request).beganAt);
-    const context = { input, requestId, scope, attempt: attempts + 1, now, signal, step: this.steps() };
+    const context = {
+      input,
+      requestId,
+      scope,
+      attempt: attempts + 1,
+      now,
+      signal,
+      step: this.steps(),
+      ...tickContext(requestId),
+    };
     this.deps.clock.watch?.(context);
     const handle = (): unknown => withAmbient({ joins: 'workflow body' }, async () => this.command.handle(context));
     const [outcome] = await Promise.allSettled([unlessAborted(signal, handle)]);

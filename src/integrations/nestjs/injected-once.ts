@@ -2,7 +2,7 @@ import type { Command } from '../../define/definition.js';
 import type { Once } from '../../define/once.js';
 import { SetupError } from '../../request/errors.js';
 
-type Methods = Exclude<keyof Once, 'db' | 'admin'>;
+type Methods = Exclude<keyof Once, 'db' | 'admin' | 'schedules'>;
 
 /**
  * Gives a `Once` that passes each use on to `current()`. Nest needs a value to inject before the connection can exist,
@@ -49,5 +49,6 @@ export function injectedOnce(current: () => Once, hasCommand: (name: string) => 
   return Object.defineProperties(methods, {
     db: { get: () => current().db },
     admin: { get: () => current().admin },
+    schedules: { get: () => current().schedules },
   }) as Once;
 }
