@@ -7,6 +7,7 @@ interface Helpers {
   onceward: typeof import('../helpers/onceward.js');
   'bare-fastify': typeof import('../helpers/bare-fastify.js');
   provider: typeof import('../helpers/provider.js');
+  ticking: typeof import('../helpers/ticking.js');
 }
 
 type Call<Module> = <Name extends keyof Module>(

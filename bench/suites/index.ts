@@ -8,10 +8,11 @@ import { halfLoad, latency } from './latency.js';
 import { dashboard, purging } from './operations.js';
 import { fairness, overload } from './overload.js';
 import { cost, handlers, hot, kafka, prisma, rawJob, uniform, workflow } from './rates.js';
+import { schedules } from './schedules.js';
 import { children, signal, sleeps, streams, waiting } from './waits.js';
 
 export const SUITES: Suite[] = [
   ...[uniform, hot, handlers, prisma, workflow, rawJob, kafka, duplicates, latency, halfLoad, http, cost, distance],
   ...[idle, storage, calls, overload, fairness, large, memory, dashboard, purging],
-  ...[signal, sleeps, waiting, children, streams],
+  ...[signal, sleeps, waiting, children, streams, schedules],
 ];

@@ -22,7 +22,7 @@ function curlArguments(example: Example, url: string, earlier: readonly Example[
 }
 
 /** What `dev` prints once it is up: the app's examples, as lines for a POSIX shell. */
-export function devBanner({ name, examples }: App, url: string, adminUrl: string, secured: boolean): string {
+export function devBanner({ name, examples, schedules }: App, url: string, adminUrl: string, secured: boolean): string {
   // The key itself stays off the screen.
   const credentials = secured ? ' -H "Authorization: Bearer $API_KEY"' : '';
   const steps = examples.map((example, index) => {
@@ -31,5 +31,6 @@ export function devBanner({ name, examples }: App, url: string, adminUrl: string
   });
   const invitation = `Try it from another terminal${secured ? ', with API_KEY set to one of your keys' : ''}:\n\n`;
   const ready = `${name} is ready at ${url}, and described at ${url}/openapi.json. Ctrl-C stops it.\n\n`;
-  return `\n${steps.length > 0 ? invitation : ''}${steps.join('')}Dashboard: ${adminUrl}\n${ready}`;
+  const firing = schedules.length > 0 ? `Fire a schedule now: ${adminUrl}/#/schedules\n` : '';
+  return `\n${steps.length > 0 ? invitation : ''}${steps.join('')}Dashboard: ${adminUrl}\n${firing}${ready}`;
 }

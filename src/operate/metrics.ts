@@ -7,6 +7,7 @@ import { within } from '../flow/deadline.js';
 import type { Streaks } from '../telemetry/failure-streak.js';
 import type { Meter } from '../telemetry/meter.js';
 import { readCurrentState } from './overview.js';
+import { readScheduleGauges } from './schedule-metrics.js';
 
 const SCRAPE_DEADLINE_MS = 3000;
 
@@ -20,13 +21,14 @@ export async function readMetrics(
 ): Promise<string> {
   const orNothing = <Value>(work: Promise<Value>): Promise<Value | undefined> =>
     within(SCRAPE_DEADLINE_MS, 'Reading gauges', work).catch(() => undefined);
-  const [state, ...lags] = await Promise.all([
+  const [state, schedules = '', ...lags] = await Promise.all([
     orNothing(readCurrentState(app, postgres)),
+    orNothing(readScheduleGauges(app, postgres)),
     ...subscriptions.readLags().map(orNothing),
   ]);
   const kafkaLag = lags.flatMap((lag) => lag ?? []).map(({ records, ...labels }): Reading => [labels, records]);
   const failing = streaks.failing().map(({ loop, forMs }): Reading => [{ loop }, forMs / 1000]);
-  return `${await meter.registry.metrics()}\n${await gaugeText(app.name, state, kafkaLag, failing)}`;
+  return `${await meter.registry.metrics()}\n${await gaugeText(app.name, state, kafkaLag, failing)}${schedules}`;
 }
 
 type Reading = [labels: Record<string, string>, value: number];

@@ -223,8 +223,8 @@ export class Connection {
     this.stages.worker.throttles.lookNow();
   }
 
-  /** Records the ticks that are due at this time of the testing kit's clock. */
-  fireSchedulesAt(time: number): Promise<void> {
+  /** Records the ticks that are due at this time of the testing kit's clock, and tells whether any were. */
+  fireSchedulesAt(time: number): Promise<boolean> {
     return this.stages.worker.ticker.fireAt(time);
   }
 

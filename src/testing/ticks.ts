@@ -8,15 +8,17 @@ const NEXT_TICK = `select ${storedMs('min(due_at)')} as at from onceward.schedul
 
 /** Fires the ticks of one `advance`. Its end is fixed at the start, so the real time that passes adds no ticks. */
 export class KitTicks {
-  private readonly startAt: number;
-  private firedUpTo = Number.NEGATIVE_INFINITY;
+  private readonly endAt: number;
+  private firedUpTo: number;
+  private stalled = false;
 
   constructor(
     private readonly environment: TestEnvironment,
     private readonly worker: Connection,
-    private readonly spanMs: number,
+    spanMs: number,
   ) {
-    this.startAt = this.now();
+    this.firedUpTo = this.now();
+    this.endAt = this.firedUpTo + spanMs;
   }
 
   /** The next tick of this `advance`, and the time to skip until it is due. */
@@ -25,16 +27,17 @@ export class KitTicks {
       this.environment.postgres,
       NEXT_TICK,
     );
-    if (stored === null) return undefined;
+    if (stored === null || this.stalled) return undefined;
     // Ticks from before the start are missed ones. Each later tick is fired as of its own time, so it is never missed.
-    const at = Math.max(stored, this.startAt);
-    if (at > this.startAt + this.spanMs || at <= this.firedUpTo) return undefined;
+    const at = Math.max(stored, this.firedUpTo);
+    if (at > this.endAt) return undefined;
     return { at, inMs: Math.max(0, at - this.now()) };
   }
 
   async fire(at: number): Promise<void> {
     this.firedUpTo = at;
-    await this.worker.fireSchedulesAt(at);
+    // A row that this app cannot fire, which only a test's own SQL can make, would be due for ever.
+    this.stalled = !(await this.worker.fireSchedulesAt(at));
   }
 
   private now(): number {

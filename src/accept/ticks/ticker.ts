@@ -80,8 +80,10 @@ export class Ticker {
   }
 
   /** Records all ticks that are due at `time`. The testing kit calls this in place of `run`. */
-  async fireAt(time: number): Promise<void> {
-    while (await this.recorder.recordDue(this.keys, time));
+  async fireAt(time: number): Promise<boolean> {
+    let any = false;
+    while (await this.recorder.recordDue(this.keys, time)) any = true;
+    return any;
   }
 
   /** Records one batch if any schedule is due, and gives the time until the next look. */

@@ -5,6 +5,7 @@ import { pageSize, pastTime, waitInMs } from './arguments.js';
 import { doctor, listSinks, purge, skipEvent } from './maintenance.js';
 import { admit, discard, listEntries, showEntry } from './quarantine.js';
 import { list, status } from './requests.js';
+import { fireSchedule, listSchedules } from './schedules.js';
 import { operate } from './session.js';
 import { submit } from './submit.js';
 
@@ -94,6 +95,7 @@ export function addOperatorCommands(program: Command): void {
     .action((what, input, options) => operate(options, (session) => submit(session, what, input, options)));
   addActions(program);
   addQuarantine(program.command('quarantine').description('list, show, admit or discard refused messages'));
+  addSchedules(program.command('schedules').description('list schedules with their last and next ticks, or fire one'));
   addSinks(program.command('sinks').description('list sinks and their failing events, or skip one'));
   operatorCommand(program, 'purge', "remove what has outlived the app's retention").action((options) =>
     operate(options, purge),
@@ -150,6 +152,16 @@ function addQuarantine(quarantine: Command): void {
   commandWithNote(quarantine, 'discard <ENTRY>', 'close the entry').action((id, options) =>
     operate(options, (session) => discard(session, id, options.note)),
   );
+}
+
+function addSchedules(schedules: Command): void {
+  withPaging(operatorCommand(schedules, 'list', 'list schedules, newest first', true))
+    .option('--scope <SCOPE>', 'only of this scope')
+    .option('--name <NAME>', 'only with this name')
+    .action((options) => operate(options, (session) => listSchedules(session, options)));
+  commandWithNote(schedules, 'fire <NAME>', 'send one more tick now')
+    .option('--scope <SCOPE>', "the schedule's scope")
+    .action((name, options) => operate(options, (session) => fireSchedule(session, name, options)));
 }
 
 function addSinks(sinks: Command): void {

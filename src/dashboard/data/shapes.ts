@@ -12,6 +12,7 @@ export type Step = History['steps'][number];
 export type Signal = History['signals']['items'][number];
 export type Relative = History['parents']['items'][number];
 export type Waiting = NonNullable<History['waiting']>;
+export type Schedule = Answer<'schedules.list'>['items'][number];
 export type Findings = Answer<'find'>;
 export type Quarantined = Findings['quarantined'][number];
 
@@ -41,6 +42,8 @@ export interface Bodies {
   'quarantine.list': { state: Quarantined['state'] } & admin.PageOptions;
   'quarantine.admit': Noted<{ id: string; envelope?: unknown }>;
   'quarantine.discard': Noted<{ id: string }>;
+  'schedules.list': { scope: string | undefined } & admin.PageOptions;
+  'schedules.fire': Noted<{ name: string; scope: string }>;
   'sinks.skip': Noted<{ sink: string; eventId: string } & admin.Precondition>;
 }
 

@@ -7,6 +7,7 @@ const PATHS = {
   requests: 'M3.5 5h13m-13 5h13m-13 5h8',
   inbox: 'M3 11l2-7h10l2 7v5H3zm0 0h4l1 2h4l1-2h4',
   machines: 'M3 3h5v5H3zm9 9h5v5h-5zM8 5.5h6.5V12',
+  schedules: 'M3 5h14v12H3zm0 4h14M7 3v3m6-3v3',
   search: 'M9 3.5a5.5 5.5 0 1 0 0 11 5.5 5.5 0 0 0 0-11M13 13l4 4',
   copy: 'M7 7h9v9H7zM4 13V4h9',
   check: 'M4.5 10.5 8 14l7.5-8',

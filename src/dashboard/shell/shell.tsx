@@ -11,6 +11,7 @@ import { OverviewPage } from '../pages/overview.js';
 import { QuarantinePage } from '../pages/quarantine.js';
 import { RequestPage } from '../pages/request.js';
 import { RequestsPage } from '../pages/requests.js';
+import { SchedulesPage } from '../pages/schedules.js';
 import { Icon } from '../parts/icon.js';
 import { Empty } from '../parts/states.js';
 import { DashboardContext } from './context.js';
@@ -22,6 +23,7 @@ const SECTIONS = [
   ['Overview', 'overview'],
   ['Requests', 'requests', 'request', 'find'],
   ['Inbox', 'inbox', 'quarantine'],
+  ['Schedules', 'schedules'],
   ['Machines', 'machines'],
 ] as const;
 
@@ -33,6 +35,7 @@ function Page({ page, params }: Route): VNode {
   if (page === 'find' && id) return <FindPage text={id} />;
   if (page === 'inbox') return <InboxPage />;
   if (page === 'quarantine') return <QuarantinePage params={params} />;
+  if (page === 'schedules') return <SchedulesPage params={params} />;
   if (page === 'machines') return <MachinesPage />;
   return (
     <Empty icon="search" title="There is no such page">

@@ -4,7 +4,7 @@ import { Modal } from '../actions/dialog.js';
 import { go } from '../data/route.js';
 import { Facts } from '../parts/layout.js';
 
-const PAGES: Record<string, string> = { o: 'overview', r: 'requests', i: 'inbox', m: 'machines' };
+const PAGES: Record<string, string> = { o: 'overview', r: 'requests', i: 'inbox', s: 'schedules', m: 'machines' };
 
 function moveAmongRows(by: number): void {
   const rows = [...document.querySelectorAll<HTMLElement>('[data-row]')];

@@ -143,6 +143,13 @@ const OPERATIONS = {
   'quarantine.discard': operation({ id: text, ...SIGNATURE }, ({ once, actor }, { id, note }) =>
     once.admin.quarantine.discard(id, { note, actor }),
   ),
+  'schedules.list': operation({ scope: optional(text), name: optional(text), ...PAGE }, ({ once }, options) =>
+    once.admin.schedules.list(options),
+  ),
+  'schedules.fire': operation(
+    { name: text, scope: optional(text), ...SIGNATURE },
+    ({ once, actor }, { name, ...options }) => once.admin.schedules.fire(name, { ...options, actor }),
+  ),
   'sinks.list': operation({}, ({ once }) => once.admin.sinks.list()),
   'sinks.skip': operation(
     { sink: text, eventId: text, ...PRECONDITION, ...SIGNATURE },
