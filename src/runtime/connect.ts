@@ -218,6 +218,11 @@ export class Connection {
     this.stages.worker.throttles.lookNow();
   }
 
+  /** The testing kit skips no time while this is true. */
+  get hasTurnsToReport(): boolean {
+    return this.stages.worker.throttles.hasTurnsToReport;
+  }
+
   private identify(requestId: unknown, { scope }: { scope?: string | undefined }): Identity {
     return { requestId: checkKnownId(requestId), scope: checkScope(scope, this.app.requireScope) };
   }

@@ -72,6 +72,11 @@ export class ThrottleGate {
     await this.loop;
   }
 
+  /** Whether a run has a turn, or has had one whose end Postgres has not heard of. */
+  get hasTurnsToReport(): boolean {
+    return this.held.size > this.reserved.size;
+  }
+
   isCrowded(line: Line, scope: string): boolean {
     return !this.reserved.has(line) && (this.crowded.get(this.partOf(scope)) ?? 0) > performance.now();
   }

@@ -81,6 +81,10 @@ export class Throttles implements TurnSource {
     for (const { gate } of this.byName.values()) gate.roundWithin(0);
   }
 
+  get hasTurnsToReport(): boolean {
+    return [...this.byName.values()].some(({ gate }) => gate.hasTurnsToReport);
+  }
+
   /** Resolves once every turn of this process has ended, and Postgres has been told. */
   async idle(): Promise<void> {
     await Promise.all([...this.byName.values()].map(({ gate, waiting }) => waiting.drained().then(() => gate.idle())));

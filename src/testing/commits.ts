@@ -8,7 +8,7 @@ import type { StepRecord } from '../define/admin.js';
 
 interface RowState {
   key: string;
-  /** The name of the step or the signal. For a request, it is the kind of step at which it is suspended, if any. */
+  /** The name of the step or the signal. For a request, it is the kind of step at which it is suspended, or `turn`. */
   name: string | null;
   kind: 'request' | 'sent-signal' | StepRecord['kind'];
   /** A request's status or a step's state, except that a wait may also be `cancelled` or `timed-out`. */
@@ -27,7 +27,8 @@ export type Snapshot = Map<string, RowState>;
 const READ_SNAPSHOT = `
   select concat_ws(' ', seq, step) as key, name, kind, state, version, attempts, scope, request_id as "requestId", command
   from (
-    select seq, null as step, (select kind from onceward.steps where (seq, name) = (p.seq, suspended_on)) as name,
+    select seq, null as step, case when throttled_by is not null then 'turn'
+        else (select kind from onceward.steps where (seq, name) = (p.seq, suspended_on)) end as name,
       'request' as kind, status as state, fence::text as version, attempts
     from onceward.pending p
     union all select seq, null, null, 'request', status, '', attempts from onceward.finished
@@ -116,6 +117,9 @@ function requestBoundaries(
       if (!classifier.isWorkflow(row.command)) return undefined;
       return ['before a worker claimed the request', 'after a worker claimed the request, before the handler began'];
     case 'queued':
+      // Whether a handler is tried before it waits for a turn depends on real time, but a workflow always is.
+      if (row.name === 'turn' && classifier.isWorkflow(row.command))
+        return around('the request began to wait for a turn');
       // Suspending and waking are named after the wait.
       if (row.name !== null || old.name !== null) return undefined;
       if (row.attempts > old.attempts) {

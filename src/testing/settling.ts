@@ -35,7 +35,7 @@ export interface SettleOptions {
   whileWaiting?: ((wait: Wait) => unknown) | undefined;
 }
 
-/** Works off an app's requests, skipping their pauses. A crash test goes on with the same one after its crash. */
+/** Works off an app's requests, skipping the time that they wait. A crash test goes on with the same one after its crash. */
 export class Settling {
   skippedMs = 0;
   private readonly horizonMs: number;
@@ -67,12 +67,15 @@ export class Settling {
     let skipsLeft = this.maxSkips;
     for (;;) {
       environment.checkUsable();
-      const upcoming = await readUpcoming(environment.postgres);
+      const hadTurnsToReport = worker.hasTurnsToReport;
+      const upcoming = await readUpcoming(environment.postgres, environment.app);
       if (crashed.aborted) return;
       const busy = upcoming.filter((request) => request.busy);
-      if (busy.length > 0) {
+      // A turn's start is reported as so long ago, in real time. After a skip, that would make the turn count anew.
+      const reporting = hadTurnsToReport || worker.hasTurnsToReport;
+      if (busy.length > 0 || reporting) {
         if (performance.now() > deadline) throw stillUnderWay(busy, timeoutMs);
-        if (busy.some(({ due }) => due)) worker.sweepNow();
+        if (reporting || busy.some(({ due }) => due)) worker.sweepNow();
         await pause(POLL_MS, crashed);
         continue;
       }
@@ -84,7 +87,7 @@ export class Settling {
         continue;
       }
       const next = this.nextToSkipTo(upcoming);
-      if (!next || ((this.waitSkips === 'counted' || next.step === null) && skipsLeft-- === 0)) return;
+      if (!next || (this.counts(next) && skipsLeft-- === 0)) return;
       await environment.time.skip(next.readyInMs + 1);
       this.skippedMs += next.readyInMs + 1;
     }
@@ -97,6 +100,11 @@ export class Settling {
       // The wait may have ended while the process was down, and the invariant must hold then too.
       if (!(error instanceof OncewardError && error.code === 'NOT_CANCELLABLE')) throw error;
     });
+  }
+
+  /** Each skip to a throttle's turn lets a request run, so a backlog of any size is bound enough for those. */
+  private counts({ throttled, step }: Upcoming): boolean {
+    return !throttled && (this.waitSkips === 'counted' || step === null);
   }
 
   private isNewWait({ seq, step }: Upcoming): boolean {
@@ -116,14 +124,16 @@ export class Settling {
 
   private nextToSkipTo(upcoming: Upcoming[]): Upcoming | undefined {
     const timed = upcoming.filter(({ waitsFor }) => waitsFor !== 'children').sort((a, b) => a.readyInMs - b.readyInMs);
-    const [next] = timed;
+    const next = timed.find(({ paused }) => !paused);
     if (!next || this.skippedMs + next.readyInMs + 1 > this.horizonMs) return undefined;
-    const kept = this.options.timeOutWaits ? undefined : timed.find(({ waitsFor }) => waitsFor === 'signal');
+    // A paused workflow's deadline may have passed already.
+    const waits = timed.filter(({ waitsFor, readyInMs }) => waitsFor === 'signal' && readyInMs > 0);
+    const kept = this.options.timeOutWaits ? undefined : waits[0];
     return kept && next.readyInMs > kept.readyInMs - DEADLINE_MARGIN_MS ? undefined : next;
   }
 }
 
 function stillUnderWay(busy: Upcoming[], timeoutMs: number): TimeoutError {
   const names = [...new Set(busy.map(({ command }) => command))].join(', ');
-  return new TimeoutError(`Requests of ${names} were still under way after ${timeoutMs} ms.`);
+  return new TimeoutError(`Requests of ${names || 'a throttle'} were still under way after ${timeoutMs} ms.`);
 }

@@ -28,7 +28,7 @@ export interface TestApp {
   sql<Row = Record<string, unknown>>(text: string, values?: unknown[]): Promise<Row[]>;
   /** Submits a request, works as `settle` does, and gives the request's record. */
   readonly run: Send;
-  /** Works until every request is final, parked or waiting for a signal. It skips backoff, delays and sleeps. */
+  /** Works until every request is final, parked, paused or waiting for a signal. It skips backoff, delays, sleeps and waits for throttles. */
   settle(options?: SettleOptions): Promise<void>;
   /** Lets this much time pass for Onceward, and runs what comes due in it, timeouts of waits included. */
   advance(ms: number, options?: Pick<SettleOptions, 'maxSkips' | 'timeoutMs'>): Promise<void>;

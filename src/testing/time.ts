@@ -12,7 +12,10 @@ begin
   with skipped (span) as (select $1 * interval '1 ms'), steps as (
     update onceward.steps
     set first_sent_at = first_sent_at - span, last_sent_at = last_sent_at - span, wake_at = wake_at - span from skipped
-  ), signals as (update onceward.signals set sent_at = sent_at - span from skipped where consumed_by is null)
+  ), signals as (update onceward.signals set sent_at = sent_at - span from skipped where consumed_by is null),
+  turns as (
+    update onceward.turns
+    set counts_until = counts_until - span, runs_until = runs_until - span, paused_until = paused_until - span from skipped)
   update onceward.pending p set created_at = created_at - span, (ready_at, due_at) = (
     select ready_at - moved, due_at - moved from (
       select case when exists (select from onceward.steps where (seq, name, kind) = (p.seq, suspended_on, 'children'))
@@ -78,4 +81,6 @@ export async function endLeases(on: Queryable): Promise<void> {
        select at, at from (select case status when 'running' then now() else ready_at end as at) ended)
      where due_at is not null`,
   );
+  // Its turns go on counting towards a rate, since nobody knows whether they were used.
+  await queryRows(on, 'update onceward.turns set runs_until = null');
 }
