@@ -4,6 +4,7 @@ import type { ParkReason, RequestRecord, Status } from '../request/record.js';
 import type { Check } from './checks.js';
 import type { OuterTransaction } from './database.js';
 import type { Overview, Purged, SinkState, Waiting } from './overview.js';
+import type { PauseResult, Pauses, PauseTarget, ResumeResult } from './pauses.js';
 import type { MessageLabels } from './sources.js';
 
 /** Who took an operator's action, and why. Both are recorded with the action. */
@@ -259,6 +260,11 @@ export interface Admin {
   resolve(requestId: string, options: ResolveOptions & { tx?: OuterTransaction | undefined }): Promise<Resolution>;
   /** Makes the pending step of a parked, waiting or deferred request throw the rejection `ABANDONED`. Refused while a call is in doubt. */
   abandon(requestId: string, options?: ActionOptions): Promise<RequestRecord>;
+  /** Keeps the requests of a command, a scope or both from starting. They are still accepted, and what is running goes on. */
+  pause(options: PauseTarget & Signature): Promise<PauseResult>;
+  /** Ends the pause that has exactly this command and scope. */
+  resume(options: PauseTarget & Signature): Promise<ResumeResult>;
+  readonly pauses: Pauses;
   /** Gives the app's current state, and what happened in the last `spanMs`: an hour by default, a day at most. */
   overview(options?: { spanMs?: number | undefined }): Promise<Overview>;
   /** Gives the metrics as Prometheus text: this process's counters, and gauges that all processes share. */

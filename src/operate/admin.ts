@@ -9,6 +9,8 @@ import type { Doctor } from './doctor/doctor.js';
 import { find, history, list } from './inspection.js';
 import { masked } from './masking.js';
 import { overview } from './overview.js';
+import type { PauseActions } from './pauses.js';
+import { listPauseLog, listPauses } from './pauses-sql.js';
 import { purgeExpired } from './retention.js';
 import { listSinks, skipEvent } from './sinks.js';
 
@@ -21,6 +23,7 @@ export type WhenReady = <Value>(
 /** The parts that `once.admin` puts behind one interface. */
 export interface AdminParts {
   actions: Actions;
+  pauses: PauseActions;
   quarantine: Quarantine;
   doctor: Doctor;
   metrics(): Promise<string>;
@@ -46,6 +49,12 @@ export function createAdmin(app: App, postgres: Postgres, parts: AdminParts, whe
     cancel: action('cancel'),
     abandon: action('abandon'),
     resolve: (id, options) => whenReady(() => actions.resolve(identify(id, options), options), options.tx),
+    pause: (options) => whenReady(() => parts.pauses.pause(options)),
+    resume: (options) => whenReady(() => parts.pauses.resume(options)),
+    pauses: {
+      list: (options = {}) => whenReady(() => listPauses(postgres, app.name, options)),
+      log: (options = {}) => whenReady(() => listPauseLog(postgres, app.name, options)),
+    },
     overview: (options) => whenReady(() => overview(app, postgres, options?.spanMs)),
     metrics,
     doctor: () => doctor.examine(),

@@ -64,6 +64,7 @@ export const purgeFreedGuards = purge(`
 export const purgeClosedQuarantine = purge(`gone as (${oldest('quarantine', '1', `closed_at < ${CUTOFF}`)})`);
 export const purgeWaitingQuarantine = purge(`gone as (${oldest('quarantine', '1', `created_at < ${CUTOFF}`)})`);
 export const purgeCounters = purge(`gone as (${oldest('counters', '1', `at < ${CUTOFF}`)})`);
+export const purgePauseLog = purge(`gone as (${oldest('pause_log', '1', `at < ${CUTOFF}`)})`);
 export const purgeWorkers = purge(`gone as (${oldest('workers', '1', `seen_at < ${CUTOFF}`)})`);
 
 export async function purgeOrphanedEvents(on: Queryable, limit: number): Promise<number> {

@@ -30,6 +30,7 @@ import { callValueCheck } from '../operate/call-values.js';
 import { Doctor } from '../operate/doctor/doctor.js';
 import { LateAnswers } from '../operate/late-answers.js';
 import { readMetrics } from '../operate/metrics.js';
+import { PauseActions } from '../operate/pauses.js';
 import { QuarantineActions } from '../operate/quarantine.js';
 import { resolveCall } from '../operate/resolve-call.js';
 import { Following } from '../results/follow.js';
@@ -186,6 +187,7 @@ export function wire(app: App, adapters: Adapters): Entrances {
     watchTokens: new WatchTokens(app.name, postgres),
     admin: {
       actions: new Actions(app, postgres, reporter, afterCommit.requestDue, checkCallValue),
+      pauses: new PauseActions(app, postgres, afterCommit.requestDue, log),
       quarantine: new QuarantineActions(app, postgres, admitter, subscriptions, meter),
       doctor: new Doctor(
         app,

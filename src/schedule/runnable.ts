@@ -16,7 +16,7 @@ export function leadingRequests(app: App, { ready, limit }: Run, read: PendingRe
   const batched = isBatched(ready.command);
   const mayRun = (request: PendingRequest): boolean => {
     if (request.input === null) return false;
-    if (fence !== undefined) return request.fence === fence;
+    if (fence !== undefined) return request.fence === fence && !request.paused;
     if (request.status !== 'queued' || request.readyInMs > 0 || request.paused) return false;
     if (request.throttledBy !== null && !ready.hasTurn) return false;
     if (isSuspect(request, ready.command) && !ready.suspect) return false;

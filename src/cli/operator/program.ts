@@ -3,6 +3,7 @@ import { escapeControls } from '../terminal.js';
 import { act, redrive, resolve } from './actions.js';
 import { pageSize, pastTime, waitInMs } from './arguments.js';
 import { doctor, listSinks, purge, skipEvent } from './maintenance.js';
+import { listPauses, pauseWork, resumeWork } from './pauses.js';
 import { admit, discard, listEntries, showEntry } from './quarantine.js';
 import { list, status } from './requests.js';
 import { operate } from './session.js';
@@ -93,6 +94,7 @@ export function addOperatorCommands(program: Command): void {
     .option('--wait <SECONDS>', WAIT, waitInMs)
     .action((what, input, options) => operate(options, (session) => submit(session, what, input, options)));
   addActions(program);
+  addPauses(program);
   addQuarantine(program.command('quarantine').description('list, show, admit or discard refused messages'));
   addSinks(program.command('sinks').description('list sinks and their failing events, or skip one'));
   operatorCommand(program, 'purge', "remove what has outlived the app's retention").action((options) =>
@@ -133,6 +135,22 @@ function addActions(program: Command): void {
     .option('--no-resume', 'leave the request parked, to be abandoned')
     .addOption(new Option('--correct', 'replace the value of --step; needs --if-revision').conflicts('absent'))
     .action((id, options) => operate(options, (session) => resolve(session, id, options)));
+}
+
+function addPauses(program: Command): void {
+  const withTarget = (command: Command): Command =>
+    command
+      .option('--command <NAME>', 'this command (default: every command)')
+      .option('--scope <SCOPE>', "this scope, which may be '' (default: every scope)");
+  withTarget(commandWithNote(program, 'pause', "keep a command's or a scope's requests from starting")).action(
+    (options) => operate(options, (session) => pauseWork(session, options)),
+  );
+  withTarget(commandWithNote(program, 'resume', 'end a pause')).action((options) =>
+    operate(options, (session) => resumeWork(session, options)),
+  );
+  withPaging(operatorCommand(program, 'pauses', 'list the pauses that are in force'))
+    .option('--log', 'list each pause and resume instead')
+    .action((options) => operate(options, (session) => listPauses(session, options)));
 }
 
 function addQuarantine(quarantine: Command): void {

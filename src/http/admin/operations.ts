@@ -72,6 +72,7 @@ const PAGE = { limit: optional(whole), cursor: optional(text) };
 const REQUEST = { requestId: text, scope: optional(text) };
 const SIGNATURE = { note, actor };
 const PRECONDITION = { ifRevision: optional(text) };
+const PAUSE = { command: optional(text), scope: optional(text), ...SIGNATURE };
 const FILTER = {
   requestId: optional(text),
   scope: optional(text),
@@ -128,6 +129,10 @@ const OPERATIONS = {
     },
     ({ once, actor }, { requestId, ...options }) => once.admin.resolve(requestId, { ...options, actor }),
   ),
+  pause: operation(PAUSE, ({ once, actor }, options) => once.admin.pause({ ...options, actor })),
+  resume: operation(PAUSE, ({ once, actor }, options) => once.admin.resume({ ...options, actor })),
+  'pauses.list': operation(PAGE, ({ once }, options) => once.admin.pauses.list(options)),
+  'pauses.log': operation(PAGE, ({ once }, options) => once.admin.pauses.log(options)),
   'quarantine.list': operation(
     { state: optional(oneOf('waiting', 'admitted', 'discarded')), ...PAGE },
     async ({ app, once }, options): Promise<Page<QuarantineView>> => {
