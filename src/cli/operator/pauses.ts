@@ -46,7 +46,8 @@ export async function resumeWork({ call, report }: Session, options: Options): P
     ...describeOthers('All of it is still held by', result.coveredBy),
     ...describeOthers('Some of it is still held by', result.partlyCoveredBy),
   ]);
-  return result.coveredBy.length === 0 ? EXIT.ok : EXIT.refused;
+  const freedNothing = result.outcome === 'not_paused' && result.partlyCoveredBy.length > 0;
+  return freedNothing || result.coveredBy.length > 0 ? EXIT.refused : EXIT.ok;
 }
 
 export async function listPauses(
