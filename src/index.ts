@@ -44,6 +44,7 @@ export type {
 } from './define/once.js';
 export { defer, inDoubt, isRejection, notSent, type Rejection, reject } from './define/outcomes.js';
 export type { Overview, Purged, SinkState, Waiting } from './define/overview.js';
+export type { Pause, PauseLogEntry, PauseResult, PauseTarget, ResumeResult } from './define/pauses.js';
 export { defineSchedule, type Schedule, type ScheduleOptions } from './define/schedule.js';
 export type { ScheduleFilter, ScheduleRecord, Schedules } from './define/schedule-api.js';
 export type { Authenticate, Caller, Routes } from './define/serving.js';

@@ -5,6 +5,7 @@ import type { Check } from './checks.js';
 import type { OuterTransaction } from './database.js';
 import type { Overview, Purged, SinkState, Waiting } from './overview.js';
 import type { Page, PageOptions } from './pages.js';
+import type { PauseResult, Pauses, PauseTarget, ResumeResult } from './pauses.js';
 import type { AdminSchedules } from './schedule-api.js';
 import type { MessageLabels } from './sources.js';
 
@@ -251,6 +252,11 @@ export interface Admin {
   resolve(requestId: string, options: ResolveOptions & { tx?: OuterTransaction | undefined }): Promise<Resolution>;
   /** Makes the pending step of a parked, waiting or deferred request throw the rejection `ABANDONED`. Refused while a call is in doubt. */
   abandon(requestId: string, options?: ActionOptions): Promise<RequestRecord>;
+  /** Keeps the requests of a command, a scope or both from starting. They are still accepted, and what is running goes on. */
+  pause(options: PauseTarget & Signature): Promise<PauseResult>;
+  /** Ends the pause that has exactly this command and scope. */
+  resume(options: PauseTarget & Signature): Promise<ResumeResult>;
+  readonly pauses: Pauses;
   /** Gives the app's current state, and what happened in the last `spanMs`: an hour by default, a day at most. */
   overview(options?: { spanMs?: number | undefined }): Promise<Overview>;
   /** Gives the metrics as Prometheus text: this process's counters, and gauges that all processes share. */

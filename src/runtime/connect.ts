@@ -228,6 +228,11 @@ export class Connection {
     return this.stages.worker.ticker.fireAt(time);
   }
 
+  /** The testing kit skips no time while this is true. */
+  get hasTurnsToReport(): boolean {
+    return this.stages.worker.throttles.hasTurnsToReport;
+  }
+
   private identify(requestId: unknown, { scope }: { scope?: string | undefined }): Identity {
     return { requestId: checkKnownId(requestId), scope: checkScope(scope, this.app.requireScope) };
   }

@@ -33,6 +33,7 @@ import { callValueCheck } from '../operate/call-values.js';
 import { Doctor } from '../operate/doctor/doctor.js';
 import { LateAnswers } from '../operate/late-answers.js';
 import { readMetrics } from '../operate/metrics.js';
+import { PauseActions } from '../operate/pauses.js';
 import { QuarantineActions } from '../operate/quarantine.js';
 import { resolveCall } from '../operate/resolve-call.js';
 import { ScheduleCalls } from '../operate/schedules.js';
@@ -193,6 +194,7 @@ export function wire(app: App, adapters: Adapters): Entrances {
     watchTokens: new WatchTokens(app.name, postgres),
     admin: {
       actions: new Actions(app, postgres, reporter, afterCommit.requestDue, checkCallValue),
+      pauses: new PauseActions(app, postgres, afterCommit.requestDue, log),
       quarantine: new QuarantineActions(app, postgres, admitter, subscriptions, meter),
       schedules: new ScheduleCalls(app, postgres, scheduleStore, ticks, clock, ticker.lookNow),
       doctor: new Doctor(

@@ -36,7 +36,7 @@ export interface SettleOptions {
   whileWaiting?: ((wait: Wait) => unknown) | undefined;
 }
 
-/** Works off an app's requests, skipping their pauses. A crash test goes on with the same one after its crash. */
+/** Works off an app's requests, skipping the time that they wait. A crash test goes on with the same one after its crash. */
 export class Settling {
   skippedMs = 0;
   private readonly horizonMs: number;
@@ -70,12 +70,15 @@ export class Settling {
     let skipsLeft = this.maxSkips;
     for (;;) {
       environment.checkUsable();
-      const upcoming = await readUpcoming(environment.postgres);
+      const hadTurnsToReport = worker.hasTurnsToReport;
+      const upcoming = await readUpcoming(environment.postgres, environment.app);
       if (crashed.aborted) return;
       const busy = upcoming.filter((request) => request.busy);
-      if (busy.length > 0) {
+      // A turn's start is reported as so long ago, in real time. After a skip, that would make the turn count anew.
+      const reporting = hadTurnsToReport || worker.hasTurnsToReport;
+      if (busy.length > 0 || reporting) {
         if (performance.now() > deadline) throw stillUnderWay(busy, timeoutMs);
-        if (busy.some(({ due }) => due)) worker.sweepNow();
+        if (reporting || busy.some(({ due }) => due)) worker.sweepNow();
         await pause(POLL_MS, crashed);
         continue;
       }
@@ -87,7 +90,7 @@ export class Settling {
         continue;
       }
       const next = this.nextToSkipTo(upcoming);
-      const counts = this.waitSkips === 'counted' || next?.step === null;
+      const counts = next !== undefined && this.counts(next);
       const stuck = !next || (counts && skipsLeft === 0);
       if (await this.fireTickWithin(stuck ? Number.POSITIVE_INFINITY : next.readyInMs)) {
         skipsLeft = this.maxSkips;
@@ -118,6 +121,11 @@ export class Settling {
     return true;
   }
 
+  /** Each skip to a throttle's turn lets a request run, so a backlog of any size is bound enough for those. */
+  private counts({ throttled, step }: Upcoming): boolean {
+    return !throttled && (this.waitSkips === 'counted' || step === null);
+  }
+
   private isNewWait({ seq, step }: Upcoming): boolean {
     return step !== null && !this.visited.has(`${seq} ${step}`);
   }
@@ -135,14 +143,16 @@ export class Settling {
 
   private nextToSkipTo(upcoming: Upcoming[]): Upcoming | undefined {
     const timed = upcoming.filter(({ waitsFor }) => waitsFor !== 'children').sort((a, b) => a.readyInMs - b.readyInMs);
-    const [next] = timed;
+    const next = timed.find(({ paused }) => !paused);
     if (!next || this.skippedMs + next.readyInMs + 1 > this.horizonMs) return undefined;
-    const kept = this.options.timeOutWaits ? undefined : timed.find(({ waitsFor }) => waitsFor === 'signal');
+    // A paused workflow's deadline may have passed already.
+    const waits = timed.filter(({ waitsFor, readyInMs }) => waitsFor === 'signal' && readyInMs > 0);
+    const kept = this.options.timeOutWaits ? undefined : waits[0];
     return kept && next.readyInMs > kept.readyInMs - DEADLINE_MARGIN_MS ? undefined : next;
   }
 }
 
 function stillUnderWay(busy: Upcoming[], timeoutMs: number): TimeoutError {
   const names = [...new Set(busy.map(({ command }) => command))].join(', ');
-  return new TimeoutError(`Requests of ${names} were still under way after ${timeoutMs} ms.`);
+  return new TimeoutError(`Requests of ${names || 'a throttle'} were still under way after ${timeoutMs} ms.`);
 }
