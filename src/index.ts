@@ -13,6 +13,7 @@ export type {
   Precondition,
   QuarantineEntry,
   Relative,
+  RescheduleOptions,
   Resolution,
   ResolveOptions,
   Shortlist,

@@ -62,8 +62,19 @@ end
 $$`,
 );
 
-const RECORD = `select ${asMs('now()')} as "createdAt", array_to_string(
-  ${recordFunction.name}($1, $2, $3, $4, ${splitLines('$5')}, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15), ',', '') as seqs`;
+const CALL = `${recordFunction.name}($1, $2, $3, $4, ${splitLines('$5')}, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)`;
+const answerWith = (seqs: string): string =>
+  `select ${asMs('now()')} as "createdAt", array_to_string(${seqs}, ',', '') as seqs`;
+const RECORD = answerWith(CALL);
+
+// It is one statement, so that a request never commits without its supersession. A duplicate has no number, and leaves none.
+const RECORD_SUPERSEDING = `
+  with recorded as materialized (select ${CALL} as seqs), noted as (
+    insert into onceward.supersessions (app, seq, line, command, request_id)
+    select $1, seq, line, command, id
+    from recorded, unnest(seqs, $7, $4, $3, $16::boolean[]) as sent (seq, line, command, id, supersedes)
+    where supersedes and seq is not null)
+  ${answerWith('seqs')} from recorded`;
 
 /** Gives `undefined` for a request whose id was taken. */
 export async function insertRequests(
@@ -73,7 +84,9 @@ export async function insertRequests(
 ): Promise<(Created | undefined)[]> {
   // Postgres pads a short array with nulls, so a column that no request uses is sent empty.
   const rare = (pick: (request: NewRequest) => unknown): unknown[] => (requests.some(pick) ? requests.map(pick) : []);
-  const [answer] = await queryRows<{ createdAt: number; seqs: string }>(on, RECORD, [
+  const superseding = rare(({ supersedes }) => supersedes);
+  const text = superseding.length > 0 ? RECORD_SUPERSEDING : RECORD;
+  const [answer] = await queryRows<{ createdAt: number; seqs: string }>(on, text, [
     app,
     requests.map(({ scope }) => scope),
     requests.map(({ requestId }) => requestId),
@@ -89,6 +102,7 @@ export async function insertRequests(
     rare(({ claim }) => claim?.ifLost),
     rare(({ claim }) => claim?.fence),
     randomUUID(),
+    ...(superseding.length > 0 ? [superseding] : []),
   ]);
   const { createdAt = 0, seqs = '' } = answer ?? {};
   const numbers = seqs.split(',');

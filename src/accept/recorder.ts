@@ -56,6 +56,8 @@ export class SharedRecorder implements Recorder {
     private readonly app: App,
     private readonly lookup: Lookup,
     readonly meter: Meter,
+    /** Cancels what has been superseded, and never throws. */
+    private readonly applySupersessions: () => Promise<void>,
   ) {
     const weigh = (group: NewRequest[]): number =>
       group.reduce((sum, { input }) => sum + Math.ceil(input.length / ROW_BYTES), 0);
@@ -69,12 +71,15 @@ export class SharedRecorder implements Recorder {
   }
 
   async insert(requests: NewRequest[]): Promise<Inserted[]> {
+    let inserted: Inserted[];
     try {
-      return await this.inserts.add(requests);
+      inserted = await this.inserts.add(requests);
     } catch (error) {
       if (!isContention(error)) throw error;
-      return this.insertPastHeldKeys(requests);
+      inserted = await this.insertPastHeldKeys(requests);
     }
+    if (requests.some(({ supersedes }, index) => supersedes && inserted[index])) await this.applySupersessions();
+    return inserted;
   }
 
   find(identity: Identity): Promise<KnownRequest | undefined> {

@@ -39,6 +39,7 @@ export async function toNewRequest(app: App, submission: Submission, dueInMs: nu
     entity,
     entityKnown: command !== undefined,
     dueInMs: command ? dueInMs : 0,
+    supersedes: entity !== null && command?.supersedes === true,
   };
 }
 

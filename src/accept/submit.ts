@@ -36,7 +36,7 @@ export class Submitter {
     private readonly tokens: Tokens,
     private readonly clock: Clock,
   ) {
-    this.backlog = app.maxBacklog === undefined ? undefined : new BacklogLimit(recorder.on, app.name, app.maxBacklog);
+    this.backlog = (app.maxBacklog ?? app.maxBacklogPerScope) ? new BacklogLimit(recorder.on, app) : undefined;
   }
 
   /** Checks all that needs no I/O, so that bad input is refused even while Postgres is away. */

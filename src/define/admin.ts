@@ -27,6 +27,11 @@ export interface ActionOptions extends Signature, Precondition {
   scope?: string | undefined;
 }
 
+export interface RescheduleOptions extends ActionOptions {
+  /** The request runs no earlier than this. A time in the past makes it ready now. */
+  runAt: Date;
+}
+
 export interface ResolveOptions extends ActionOptions {
   /** The name of the call to resolve. Leave it out for a guard, which has no steps. */
   step?: string | undefined;
@@ -119,6 +124,7 @@ export interface HistoryEntry {
     | 'parked'
     | 'redriven'
     | 'woken'
+    | 'rescheduled'
     | 'wait_cancelled'
     | 'resolved'
     | 'abandoned'

@@ -60,6 +60,8 @@ export interface AppOptions<Exposed extends Command> {
   retention?: Partial<Retention>;
   /** Once about this many requests are ready and have not yet run, new submits get `UNAVAILABLE`. Default: no limit. */
   maxBacklog?: number;
+  /** The same limit for each scope by itself. Its paused and throttled requests count here, but not in `maxBacklog`. */
+  maxBacklogPerScope?: number;
   /** How long Redis keeps a final record that was asked for. Default 60,000; 0 turns the cache off. */
   cacheMs?: number;
   /** Queues and topics of your own, which every worker reads besides Onceward's. */
@@ -90,6 +92,7 @@ export interface App<Exposed extends Command = Command>
   readonly limits: Limits;
   readonly retention: Retention;
   readonly maxBacklog: number | undefined;
+  readonly maxBacklogPerScope?: number | undefined;
   readonly cacheMs: number;
 }
 
@@ -145,6 +148,10 @@ export function defineApp<Exposed extends Command = never>(options: AppOptions<E
       tombstoneMs: checkWhole('retention.tombstoneMs', retention?.tombstoneMs ?? 90 * DAY_MS, 0, CENTURY_MS),
     },
     maxBacklog: options.maxBacklog === undefined ? undefined : checkWhole('maxBacklog', options.maxBacklog),
+    maxBacklogPerScope:
+      options.maxBacklogPerScope === undefined
+        ? undefined
+        : checkWhole('maxBacklogPerScope', options.maxBacklogPerScope),
     cacheMs: checkWhole('cacheMs', options.cacheMs ?? 60_000, 0),
   };
   return brand(app, 'app');

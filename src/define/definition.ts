@@ -40,6 +40,8 @@ export interface CommonOptions<Name extends string, Input extends Schema> {
    * for a workflow, and `skip` for other commands.
    */
   whenParked?: 'hold' | 'skip';
+  /** Each new request cancels its entity's earlier requests of this command that have not begun. It needs an entity. */
+  supersedes?: boolean;
   /** Accept only ids that came from `issueToken`. A handler's child requests need no token. */
   requireToken?: boolean;
   /** Names of fields that operators do not see, at any depth of the input, steps, events and result. */
@@ -56,6 +58,7 @@ export interface Command<Name extends string = string, Input extends Schema = Sc
   readonly timeoutMs: number;
   readonly whenParked: 'hold' | 'skip';
   readonly requireToken: boolean;
+  readonly supersedes?: boolean;
   readonly hide: readonly string[];
   readonly concurrency?: number | undefined;
   readonly throttle?: Throttle | undefined;
@@ -86,17 +89,21 @@ export function checkQueueName(name: string): string {
 }
 
 export function commonParts<Name extends string, Input extends Schema>(
-  options: CommonOptions<Name, Input> & { concurrency?: number; throttle?: Throttle | undefined },
+  options: CommonOptions<Name, Input> & { concurrency?: number; throttle?: Throttle | undefined; entity?: unknown },
   whenParked: 'hold' | 'skip',
 ): Omit<Command<Name, Input>, 'kind' | '~result'> {
-  const { input, retry, concurrency } = options;
+  const { input, retry, concurrency, supersedes = false } = options;
   const name = checkName('command', options.name);
   if (typeof input?.['~standard']?.validate !== 'function') {
     throw new SetupError(`The input of ${name} must be a Standard Schema, such as one from zod or valibot.`);
   }
+  if (typeof supersedes !== 'boolean') throw new SetupError(`supersedes of ${name} must be true or false.`);
+  if (supersedes && !options.entity)
+    throw new SetupError(`${name} has supersedes, so it needs an entity: that says which requests replace each other.`);
   return {
     name,
     input,
+    supersedes,
     description: options.description,
     throttle: options.throttle,
     retry: {

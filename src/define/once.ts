@@ -1,5 +1,5 @@
 import type { Receipt, RequestRecord } from '../request/record.js';
-import type { Admin } from './admin.js';
+import type { Admin, RescheduleOptions } from './admin.js';
 import type { Database, OuterTransaction } from './database.js';
 import type { Command, InputOf, ResultOf } from './definition.js';
 import type { Guard, Token } from './guard.js';
@@ -111,6 +111,8 @@ export interface Once {
   /** Records a request as `submit` does, but runs it in this process and waits for it, by default up to 30 s. */
   execute<Of extends Command>(command: Of, input: InputOf<Of>, options: ExecuteOptions): Promise<Receipt<ResultOf<Of>>>;
   execute(command: string, input: unknown, options: ExecuteOptions): Promise<Receipt>;
+  /** Moves a request that has not begun to another time, or throws `NOT_APPLICABLE`. */
+  reschedule(requestId: string, options: RescheduleOptions): Promise<RequestRecord>;
   /** Tells what became of a request, or gives `undefined` if its id was never seen. */
   lookup(requestId: string, options?: LookupOptions): Promise<RequestRecord | undefined>;
   /** Looks a request up, with its result typed by the command. A request of another command gives `undefined`. */

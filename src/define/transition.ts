@@ -71,10 +71,11 @@ export function defineTransition<
 ): TransitionCommand<Name, Input, Stored<Result | Already>> {
   const { machine, event, id, expectedVersion, already, decide } = options;
   machine.edge(event);
+  const entity = (input: Parsed<Input>): string => machine.entity(id(input));
   return {
-    ...commonParts(options, 'skip'),
+    ...commonParts({ ...options, entity }, 'skip'),
     kind: 'transition',
-    entity: (input) => machine.entity(id(input)),
+    entity,
     machine,
     event,
     id,

@@ -2,12 +2,14 @@ import { connectionOf } from '../adapters/orms/connection.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { Contention } from '../adapters/postgres/faults.js';
 import type { Postgres } from '../adapters/postgres/postgres.js';
-import type { ActionOptions, HistoryEntry, Resolution, ResolveOptions } from '../define/admin.js';
+import type { ActionOptions, HistoryEntry, RescheduleOptions, Resolution, ResolveOptions } from '../define/admin.js';
 import type { App } from '../define/app.js';
 import type { OuterTransaction } from '../define/database.js';
 import { hasSteps } from '../define/kinds.js';
 import { wantsFinishedEvents } from '../events/emit.js';
 import type { StoredStep } from '../execute/workflow/step.js';
+import type { Clock } from '../flow/clock.js';
+import { checkTime } from '../request/envelope.js';
 import { notFound, OncewardError } from '../request/errors.js';
 import type { Line } from '../request/identity.js';
 import { type Identity, isGuard } from '../request/identity.js';
@@ -23,8 +25,10 @@ import { abandonment, cancellation, cancelled, rejectionText } from '../settle/r
 import type { CheckCallValue } from './call-values.js';
 import { readQueuePosition } from './current-state-sql.js';
 import { endWait, isCancellable, wasCancelled } from './end-wait.js';
+import { noteAction } from './history-sql.js';
 import type { LockedRequest } from './locked-request.js';
 import { lockRequest, resume, writeAction } from './locked-request.js';
+import { cannotMove, moveRequest, requireMovable } from './reschedule.js';
 import { resolveCall } from './resolve-call.js';
 
 // A request is locked while a handler or a step of it runs, or one just ahead of it.
@@ -48,6 +52,7 @@ export class Actions {
     /** Wakes this process's sweeper, so that a resolved request need not wait for its poll. */
     private readonly requestDue: AfterCommit['requestDue'],
     private readonly checkCallValue: CheckCallValue,
+    private readonly callersClock: Clock,
   ) {}
 
   redrive(identity: Identity, options: ActionOptions): Promise<RequestRecord> {
@@ -63,6 +68,27 @@ export class Actions {
         return { event: 'woken', change: resume(locked.request) };
       throw new OncewardError('NOT_APPLICABLE', 'Only a request that has deferred itself can be woken.');
     });
+  }
+
+  async reschedule(identity: Identity, options: RescheduleOptions): Promise<RequestRecord> {
+    const { app, postgres } = this;
+    const runAt = checkTime('runAt', options.runAt);
+    const { line, known } = await postgres
+      .transaction({ lockTimeoutMs: LOCK_TIMEOUT_MS }, async (session) => {
+        const request = requireMovable(await lockRequest(session, app, identity, options));
+        await moveRequest(session, request, this.callersClock.toDatabaseTime(runAt));
+        await noteAction(session, [request.seq], 'rescheduled', options, `to ${runAt.toISOString()}`);
+        session.send(makeHeadsDue([request.line], 0));
+        return { line: request.line, known: (await findRequests(session, app, [identity]))[0] };
+      })
+      .catch((error: unknown) => {
+        throw error instanceof Contention ? cannotMove('is running, or is next in line behind one that is') : error;
+      });
+    if (!known) throw notFound();
+    // The head is made due once more after the commit, since two requests that leave at once each see the other there.
+    await postgres.query(makeHeadsDue([line], 0)).catch(() => undefined);
+    this.requestDue(0);
+    return toRecord(known);
   }
 
   async cancel(identity: Identity, options: ActionOptions): Promise<RequestRecord> {

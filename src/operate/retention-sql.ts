@@ -65,6 +65,8 @@ export const purgeClosedQuarantine = purge(`gone as (${oldest('quarantine', '1',
 export const purgeWaitingQuarantine = purge(`gone as (${oldest('quarantine', '1', `created_at < ${CUTOFF}`)})`);
 export const purgeCounters = purge(`gone as (${oldest('counters', '1', `at < ${CUTOFF}`)})`);
 export const purgePauseLog = purge(`gone as (${oldest('pause_log', '1', `at < ${CUTOFF}`)})`);
+/** Workers act on these at once. One is left over only if no command has `supersedes` any more. */
+export const purgeSupersessions = purge(`gone as (${oldest('supersessions', '1', `noted_at < ${CUTOFF}`)})`);
 export const purgeWorkers = purge(`gone as (${oldest('workers', '1', `seen_at < ${CUTOFF}`)})`);
 
 export async function purgeOrphanedEvents(on: Queryable, limit: number): Promise<number> {

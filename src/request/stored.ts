@@ -30,6 +30,8 @@ export interface NewRequest extends Submission {
   /** How long the sweeper leaves the request to the queue. For a guard, this is its first lease. */
   dueInMs: number;
   claim?: GuardClaim;
+  /** Whether it replaces the earlier requests of its entity and command. */
+  supersedes?: boolean;
 }
 
 /** What a look-up knows of a request. Its record is made from this. */
@@ -96,6 +98,8 @@ export interface PendingRequest extends Readonly<Identity> {
   readonly throttledBy: string | null;
   /** Whether an operator has paused its command or its scope. */
   readonly paused: boolean;
+  /** Set if a later request has replaced it, so that it is about to be cancelled. */
+  superseded?: boolean;
   /** Set on a workflow by the claim of its first run. */
   readonly firstRun?: boolean;
   /** Whether it has recorded steps. */

@@ -4,7 +4,7 @@ import { connectionOf } from '../adapters/orms/connection.js';
 import { refuseUnencodable } from '../adapters/postgres/encoding.js';
 import { asRefusal } from '../adapters/postgres/faults.js';
 import { readSetting } from '../adapters/postgres/server-info.js';
-import type { Admin } from '../define/admin.js';
+import type { Admin, RescheduleOptions } from '../define/admin.js';
 import { type App, isApp } from '../define/app.js';
 import type { Database, OuterTransaction } from '../define/database.js';
 import { type Command, checkWhole } from '../define/definition.js';
@@ -108,6 +108,13 @@ export class Connection {
     const receipt = await this.sendHere(command, input, { requestId, scope, signal, traceparent, waitMs });
     this.maintenance.startPurging();
     return receipt;
+  };
+
+  readonly reschedule = async (requestId: string, options: RescheduleOptions): Promise<RequestRecord> => {
+    const identity = this.identify(requestId, options ?? {});
+    return this.calls
+      .whenReady(() => this.stages.admin.actions.reschedule(identity, options ?? {}))
+      .catch(refuseUnencodable);
   };
 
   readonly lookup = async (...given: unknown[]): Promise<RequestRecord | undefined> => {
@@ -285,6 +292,7 @@ export class Connection {
     waiters.cancel();
     following.cancel();
     await this.calls.close(CLOSE_STEP_MS);
+    await bounded(this.stages.worker.supersessions.close());
     await bounded(Promise.all([this.stages.worker.notices.close(), this.stages.worker.throttles.idle()]));
     await bounded(Promise.all([publisher.close(), waiters.close(), this.maintenance.close()]));
     await bounded(this.adapters.close());

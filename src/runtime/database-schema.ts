@@ -1,3 +1,4 @@
+import { countByScopeFunction, countReadyFunction } from '../accept/backlog-limit-sql.js';
 import { recogniseFunction, recordFunction } from '../accept/record-sql.js';
 import { sendSignalFunction } from '../accept/signals-sql.js';
 import { applyAppMigrations, readAppMigrations } from '../adapters/drizzle/migrations.js';
@@ -13,14 +14,16 @@ import { decideWaitFunction } from '../execute/workflow/waits-sql.js';
 import { countActiveFunction, countLaterFunction } from '../operate/pending-counts-sql.js';
 import type { Logger } from '../request/log.js';
 import { findRequestsFunction } from '../results/find-sql.js';
-import { countReadyFunction, measureBacklogFunction } from '../schedule/backlog-sql.js';
+import { measureBacklogFunction } from '../schedule/backlog-sql.js';
 import { leaveHeadsFunction, takeDueFunction } from '../schedule/due-sql.js';
 import { readyHeadsFunction } from '../schedule/heads-sql.js';
 import { deliverNoticesFunction } from '../schedule/notices-sql.js';
 import { dueScopesFunction } from '../schedule/scopes-sql.js';
+import { takeSupersessionsFunction } from '../schedule/supersessions-sql.js';
 import { takeTurnsFunction, tidyThrottlesFunction, turnTimesFunction } from '../schedule/turns-sql.js';
 import { finishRequestFunction, finishRequestsFunction, rescheduleFunction } from '../settle/changes-sql.js';
 import { openLineFunction, openLinesFunction } from '../settle/lines-sql.js';
+import { findSupersededFunction } from '../settle/superseded-sql.js';
 import { migrations } from './migrations.generated.js';
 
 /** All that this release needs in the database. A new SQL function must be listed here, or `migrate` leaves it out. */
@@ -31,6 +34,9 @@ export const databaseSchema: DatabaseSchema = {
     refuseCommitFunction,
     recordFunction,
     recogniseFunction,
+    countByScopeFunction,
+    findSupersededFunction,
+    takeSupersessionsFunction,
     readyHeadsFunction,
     dueScopesFunction,
     takeDueFunction,

@@ -10,4 +10,6 @@ export type Wakeups = EventEmitter<{
   /** A request may run again after this long. */
   requestDue: [inMs: number];
   eventsStored: [];
+  /** A request has been superseded, and can be cancelled now. */
+  superseded: [];
 }>;

@@ -46,6 +46,7 @@ import type { LocalWorker } from '../schedule/local-worker.js';
 import { Notices } from '../schedule/notices.js';
 import { AdmissionPolicy } from '../schedule/policy.js';
 import { Scheduler } from '../schedule/scheduler.js';
+import { Supersessions } from '../schedule/supersessions.js';
 import { Throttles } from '../schedule/throttles.js';
 import type { AfterCommit } from '../settle/reporter.js';
 import { CommitReporter } from '../settle/reporter.js';
@@ -93,9 +94,7 @@ export function wire(app: App, adapters: Adapters): Entrances {
     offer: (line, arrived) => wakeups.emit('lineReady', line, { arrived }),
   };
   const publisher = new Publisher(app, postgres, adapters.transport, localWorker, streaks);
-  const recorder = new SharedRecorder(postgres, app, lookup, meter);
   const tokens = new Tokens(adapters.tokenStore, adapters.maxTokens);
-  const submitter = new Submitter(app, recorder, lookup, waiters, tokens, adapters.callersClock ?? clock);
   const children = new ChildRecorder(app, publisher, clock, meter);
   const notices = new Notices(app.name, postgres, localWorker, adapters.wokenChannel, waiters);
 
@@ -103,11 +102,19 @@ export function wire(app: App, adapters: Adapters): Entrances {
     requestDue: (inMs) => wakeups.emit('requestDue', inMs),
     eventsStored: () => wakeups.emit('eventsStored'),
     noticesStored: () => notices.deliverSoon(),
-    childRecorded: (child) => publisher.publish(child),
+    superseded: () => wakeups.emit('superseded'),
+    childRecorded: (child) => {
+      if (child.supersedes) wakeups.emit('superseded');
+      publisher.publish(child);
+    },
   };
   const signals = new Signals(app, postgres, afterCommit.noticesStored);
   const reporter = new CommitReporter(waiters, afterCommit, meter, log);
   const settler = new Settler(app, postgres, reporter);
+  const supersessions = new Supersessions(app, postgres, reporter, afterCommit.requestDue, log);
+  wakeups.on('superseded', supersessions.tryApply);
+  const recorder = new SharedRecorder(postgres, app, lookup, meter, supersessions.tryApply);
+  const submitter = new Submitter(app, recorder, lookup, waiters, tokens, adapters.callersClock ?? clock);
 
   const connections = new ConnectionLimit(postgres.driver.size, [...app.commands.values()].map(connectionOwnerOf));
   const userDatabase = new UserDatabase(postgres, connections, log, app.drizzle);
@@ -186,7 +193,14 @@ export function wire(app: App, adapters: Adapters): Entrances {
     following: new Following(postgres, new Lookup(app, postgres, waiters, undefined, meter), waiters, streaks),
     watchTokens: new WatchTokens(app.name, postgres),
     admin: {
-      actions: new Actions(app, postgres, reporter, afterCommit.requestDue, checkCallValue),
+      actions: new Actions(
+        app,
+        postgres,
+        reporter,
+        afterCommit.requestDue,
+        checkCallValue,
+        adapters.callersClock ?? clock,
+      ),
       pauses: new PauseActions(app, postgres, afterCommit.requestDue, log),
       quarantine: new QuarantineActions(app, postgres, admitter, subscriptions, meter),
       doctor: new Doctor(
@@ -200,6 +214,17 @@ export function wire(app: App, adapters: Adapters): Entrances {
       ),
       metrics: () => readMetrics(app, postgres, meter, subscriptions, streaks),
     },
-    worker: { admitter, subscriptions, policy, scheduler, throttles, notices, settler, streaks, wakeups },
+    worker: {
+      admitter,
+      subscriptions,
+      policy,
+      scheduler,
+      throttles,
+      notices,
+      supersessions,
+      settler,
+      streaks,
+      wakeups,
+    },
   };
 }

@@ -12,6 +12,7 @@ import { keepReportingWorker } from '../operate/presence.js';
 import type { Notices } from '../schedule/notices.js';
 import type { AdmissionPolicy } from '../schedule/policy.js';
 import type { Scheduler } from '../schedule/scheduler.js';
+import type { Supersessions } from '../schedule/supersessions.js';
 import { Sweeper } from '../schedule/sweeper.js';
 import type { Throttles } from '../schedule/throttles.js';
 import type { Settler } from '../settle/settler.js';
@@ -30,6 +31,7 @@ export interface WorkerParts {
   scheduler: Scheduler;
   throttles: Throttles;
   notices: Notices;
+  supersessions: Supersessions;
   settler: Settler;
   streaks: Streaks;
   wakeups: Wakeups;
@@ -39,7 +41,18 @@ export interface WorkerParts {
 export async function startWorker(
   app: App,
   { postgres, transport, endpoints, log }: Adapters,
-  { admitter, subscriptions, policy, scheduler, throttles, notices, settler, streaks, wakeups }: WorkerParts,
+  {
+    admitter,
+    subscriptions,
+    policy,
+    scheduler,
+    throttles,
+    notices,
+    supersessions,
+    settler,
+    streaks,
+    wakeups,
+  }: WorkerParts,
   { drainMs, sources }: { drainMs: number; sources: readonly Source[] },
   health: () => Promise<Health>,
 ): Promise<Worker> {
@@ -47,7 +60,7 @@ export async function startWorker(
   // Every loop, sink and waiting decode listens to it.
   setMaxListeners(0, stopping.signal);
   const receiver = new Receiver(app, admitter, scheduler, stopping.signal, streaks);
-  const sweeper = new Sweeper(app, postgres, policy, scheduler, notices, streaks);
+  const sweeper = new Sweeper(app, postgres, policy, scheduler, notices, supersessions, streaks);
   const dispatchers = await Promise.all(
     app.sinks.map(async (sink) => new EventDispatcher(app.name, sink, await endpoints.sender(sink), postgres, streaks)),
   );

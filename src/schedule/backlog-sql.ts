@@ -17,24 +17,6 @@ export function pendingCommands(app: string): string {
 const HORIZON = `now() + interval '61 min'`;
 const IS_READY = `status = 'queued' and ready_at <= now()`;
 
-export const countReadyFunction = indexedFunction(
-  'count_ready',
-  `(_app text, _up_to bigint) returns integer language plpgsql stable as $$
-begin
-  return (select count(*) from (
-    select from unnest(${pendingCommands('_app')}) as listed (name) cross join lateral (
-      select from onceward.pending where app = _app and command = name and due_at <= ${HORIZON} and ${IS_READY} offset 0) ready
-    limit _up_to) counted);
-end
-$$`,
-);
-
-/** Counts the requests whose time has come and that are not running, whatever is ahead of them. */
-export async function countReady(on: Queryable, app: string, upTo: number): Promise<number> {
-  const text = `select ${countReadyFunction.name}($1, $2) as count`;
-  return (await queryRows<{ count: number }>(on, text, [app, upTo]))[0]?.count ?? 0;
-}
-
 /**
  * Splits the ready requests into the backlog and those behind a suspended workflow. That takes a look at the head of
  * each line. A request behind another is soon put off by the sweeper, so of those that are due only the first 10,000

@@ -17,7 +17,7 @@ export function leadingRequests(app: App, { ready, limit }: Run, read: PendingRe
   const mayRun = (request: PendingRequest): boolean => {
     if (request.input === null) return false;
     if (fence !== undefined) return request.fence === fence && !request.paused;
-    if (request.status !== 'queued' || request.readyInMs > 0 || request.paused) return false;
+    if (request.status !== 'queued' || request.readyInMs > 0 || request.paused || request.superseded) return false;
     if (request.throttledBy !== null && !ready.hasTurn) return false;
     if (isSuspect(request, ready.command) && !ready.suspect) return false;
     return batched ? isBatched(app.commands.get(request.command)) : request.command === ready.command.name;
@@ -25,6 +25,6 @@ export function leadingRequests(app: App, { ready, limit }: Run, read: PendingRe
   const end = read.findIndex((request, index) => index === limit || !mayRun(request));
   if (end === -1) return { requests: read, next: undefined };
   const next = read[end] as PendingRequest;
-  const isReady = next.dueInMs !== null && next.readyInMs <= 0 && !next.paused;
+  const isReady = next.dueInMs !== null && next.readyInMs <= 0 && !next.paused && !next.superseded;
   return { requests: read.slice(0, end), next: isReady ? next : undefined };
 }

@@ -10,6 +10,7 @@ import type { AdmissionPolicy } from './policy.js';
 import { SWEEP_PAGE } from './policy.js';
 import type { Scheduler } from './scheduler.js';
 import { findDueScopes } from './scopes-sql.js';
+import type { Supersessions } from './supersessions.js';
 
 const IDLE_MS = 250;
 const BUSY_MS = 10;
@@ -31,6 +32,7 @@ export class Sweeper {
     private readonly policy: AdmissionPolicy,
     private readonly scheduler: Scheduler,
     private readonly notices: Notices,
+    private readonly supersessions: Supersessions,
     streaks: Streaks,
   ) {
     this.hasWorkflows = [...app.commands.values()].some(hasSteps);
@@ -71,6 +73,7 @@ export class Sweeper {
     this.nextSweepAt = now + Math.min(IDLE_MS, this.postgres.leaseMs / 4);
     const isRegular = now - this.lastRegularAt >= IDLE_MS;
     if (isRegular) this.lastRegularAt = now;
+    if (await this.supersessions.apply()) this.sweepWithin(BUSY_MS);
     if (this.hasWorkflows && (await this.notices.deliver())) this.sweepWithin(BUSY_MS);
     await this.sweep(this.policy.sweepQuota(isRegular ? 'regular' : 'prompt'));
     this.streak.succeeded();

@@ -13,6 +13,8 @@ export interface AfterCommit {
   eventsStored(): void;
   /** A signal was sent or a child has ended, so a workflow's wait may be over. */
   noticesStored(): void;
+  /** A request has been superseded, and can be cancelled now. */
+  superseded(): void;
   /** A handler has submitted this request, which can now be published. */
   childRecorded(child: NewRequest): void;
 }
@@ -22,6 +24,8 @@ export interface Commit {
   finishedAt?: number | undefined;
   hasEvents?: boolean;
   hasNotices?: boolean;
+  /** Whether the transaction left a request alone because it has been superseded. */
+  metSuperseded?: boolean;
 }
 
 /** Logs and counts what has committed, and tells whoever waits for it. */
@@ -33,7 +37,10 @@ export class CommitReporter {
     private readonly log: Logger,
   ) {}
 
-  report(contributions: readonly Contribution[], { finishedAt, hasEvents, hasNotices }: Commit = {}): void {
+  report(
+    contributions: readonly Contribution[],
+    { finishedAt, hasEvents, hasNotices, metSuperseded }: Commit = {},
+  ): void {
     const toAnnounce: PendingRequest[] = [];
     const now = performance.now();
     for (const { request, change, newWait } of contributions) {
@@ -45,6 +52,7 @@ export class CommitReporter {
     }
     this.waiters.announce(toAnnounce);
     if (hasNotices || contributions.some(({ signalled }) => signalled)) this.afterCommit.noticesStored();
+    if (metSuperseded) this.afterCommit.superseded();
     if (hasEvents) this.afterCommit.eventsStored();
     for (const { children } of contributions) for (const child of children) this.afterCommit.childRecorded(child);
   }

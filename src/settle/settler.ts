@@ -16,6 +16,7 @@ import { encodableChanges, encodableEvents } from './encodable.js';
 import type { LineToOpen, OpenLines } from './lines-sql.js';
 import { lockRequests, makeHeadsDue, openingOf, openLines } from './lines-sql.js';
 import type { CommitReporter } from './reporter.js';
+import { markSuperseded, noteLateSupersessions } from './superseded-sql.js';
 
 const LINE_WAIT_MS = 2000;
 const BATCH_WAIT_MS = 100;
@@ -35,6 +36,7 @@ export interface LineTransaction extends OpenLines {
 
 /** Stores outcomes. It writes each under its line's lock and its request's fence, and then makes the next request due. */
 export class Settler {
+  private readonly hasSupersedes: boolean;
   private readonly singles = new Batcher<Change, boolean>({ limit: 256, weigh: weightOf }, (batch) =>
     sendOrSplit(batch, isContention, (changes) => this.store(changes, BATCH_WAIT_MS)),
   );
@@ -43,7 +45,9 @@ export class Settler {
     private readonly app: App,
     private readonly postgres: Postgres,
     private readonly reporter: CommitReporter,
-  ) {}
+  ) {
+    this.hasSupersedes = [...app.commands.values()].some(({ supersedes }) => supersedes);
+  }
 
   /** Opens the lines, lets `work` decide, and commits what it returns together with whatever SQL it has run. */
   async transaction(
@@ -55,15 +59,19 @@ export class Settler {
     const written = await this.postgres.transaction(opening, async (session) => {
       const [opened, utf8] = await Promise.all([openLines(session, lines), isUtf8(this.postgres, session)]);
       const transaction = { ...opened, session, utf8 };
+      const metSuperseded =
+        this.hasSupersedes && (await markSuperseded(session, this.app, [...opened.requests.values()].flat()));
       const contributions = await work(transaction);
       const changes = contributions.flatMap(({ change }) => change ?? []);
       const finished = session.track(writeChanges(session, utf8 ? changes : await encodableChanges(session, changes)));
       const events = eventsOf(this.app, contributions);
       if (events.length > 0) session.send(insertEvents(this.app.name, utf8 ? events : encodableEvents(events)));
+      if (this.hasSupersedes) noteLateSupersessions(session, this.app, changes);
       this.wakeFollowers(transaction, changes);
-      return { contributions, finished, hasEvents: events.length > 0 };
+      return { contributions, finished, hasEvents: events.length > 0, metSuperseded };
     });
-    this.reporter.report(written.contributions, { ...(await written.finished), hasEvents: written.hasEvents });
+    const { hasEvents, metSuperseded } = written;
+    this.reporter.report(written.contributions, { ...(await written.finished), hasEvents, metSuperseded });
     return written.contributions;
   }
 

@@ -89,22 +89,29 @@ test('a pause waits for a run that read its request just before, and execute goe
   world,
 }) => {
   const order = [];
-  let finishCheck;
+  let finishCheck = () => {};
   const checking = new Promise((resolve) => {
     finishCheck = resolve;
   });
   let checks = 0;
   // The second check is the worker's, which comes between its read and the handler.
-  const input = z.null().refine(async () => ++checks !== 2 || (await checking));
+  const input = {
+    '~standard': {
+      validate: async (value) => {
+        if (++checks === 2) await checking;
+        return { value };
+      },
+    },
+  };
   const slow = defineCommand({ name: 'slow', input, handle: ({ requestId }) => void order.push(requestId) });
   const { once } = await openBank(world, [slow], { redis: null });
-  const running = once.execute(slow, null, { requestId: 'early' });
+  const running = once.execute(slow, null, { requestId: 'early', waitMs: 5000 });
   await until(() => checks >= 2);
   const pausing = once.admin.pause({ command: 'slow' }).then(() => order.push('paused'));
   await until(() =>
     world.count(`pg_stat_activity where datname = current_database() and query like 'select virtual%'`),
   );
-  finishCheck(true);
+  finishCheck();
   await Promise.all([running, pausing]);
   expect(order).toEqual(['early', 'paused']);
 

@@ -97,6 +97,18 @@ export async function redrive(
   return actOnEach(session, 'redrive', parked.reverse(), options.note);
 }
 
+export async function reschedule(
+  session: Session,
+  id: string,
+  options: ActionOptions & { runAt: string },
+): Promise<number> {
+  const { runAt, ifRevision, note } = options;
+  const identity = await identify(session, id, options.scope);
+  const record = await session.call('reschedule', { ...identity, runAt, ifRevision, note });
+  await session.report({ ...record, ...identity }, [`Rescheduled ${nameOf(identity)} to ${runAt}.`]);
+  return EXIT.ok;
+}
+
 interface ResolveOptions extends ActionOptions {
   step?: string;
   done?: string;

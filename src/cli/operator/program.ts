@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { escapeControls } from '../terminal.js';
-import { act, redrive, resolve } from './actions.js';
+import { act, redrive, reschedule, resolve } from './actions.js';
 import { pageSize, pastTime, waitInMs } from './arguments.js';
 import { doctor, listSinks, purge, skipEvent } from './maintenance.js';
 import { listPauses, pauseWork, resumeWork } from './pauses.js';
@@ -113,6 +113,10 @@ function addActions(program: Command): void {
   withRevision(commandWithNote(program, 'wake <ID...>', 'let requests that have deferred themselves run now'))
     .option('--scope <SCOPE>', SCOPE)
     .action((ids, options) => operate(options, (session) => act(session, 'wake', ids, options)));
+  withRevision(commandWithNote(program, 'reschedule <ID>', 'move a request that has not begun to another time'))
+    .option('--scope <SCOPE>', SCOPE)
+    .requiredOption('--run-at <TIME>', 'run it no earlier than this, such as 2030-01-05T10:00:00Z')
+    .action((id, options) => operate(options, (session) => reschedule(session, id, options)));
   withRevision(
     commandWithNote(program, 'cancel <ID...>', 'withdraw requests that have had no effect, or end cancellable waits'),
   )

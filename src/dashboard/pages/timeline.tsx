@@ -23,6 +23,7 @@ const ENTRIES: Record<Entry['event'], [Tone, string]> = {
   parked: ['warn', 'Parked'],
   redriven: ['busy', 'Redriven'],
   woken: ['busy', 'Woken'],
+  rescheduled: ['plain', 'Rescheduled'],
   wait_cancelled: ['busy', 'Its wait was cancelled'],
   resolved: ['busy', 'Resolved'],
   abandoned: ['busy', 'Abandoned'],

@@ -115,6 +115,11 @@ const OPERATIONS = {
   doctor: operation({}, ({ once }) => once.admin.doctor()),
   redrive: action('redrive'),
   wake: action('wake'),
+  reschedule: operation(
+    { ...REQUEST, runAt: time, ...PRECONDITION, ...SIGNATURE },
+    async ({ app, once, actor }, { requestId, ...options }) =>
+      masked(app, await once.reschedule(requestId, { ...options, actor })),
+  ),
   cancel: action('cancel'),
   abandon: action('abandon'),
   resolve: operation(

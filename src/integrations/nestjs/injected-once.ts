@@ -33,6 +33,7 @@ export function injectedOnce(current: () => Once, hasCommand: (name: string) => 
     migrate: promised('migrate'),
     submit: sending('submit'),
     execute: sending('execute'),
+    reschedule: promised('reschedule'),
     lookup: promised('lookup'),
     follow: call('follow'),
     issueWatchToken: promised('issueWatchToken'),

@@ -1,5 +1,6 @@
 // Both builds run this app, so it may import only what the released one exports.
 import { integer, pgTable, text } from 'drizzle-orm/pg-core';
+import * as onceward from 'onceward';
 import {
   defer,
   defineApp,
@@ -135,7 +136,12 @@ function waiting(name) {
 }
 const wait = waiting('wait');
 
+// The released build has no throttles, and takes no notice of `supersedes`.
+const throttles = BUILD === 'current' ? [Reflect.get(onceward, 'defineThrottle')({ name: 'one', concurrency: 1 })] : [];
+
 const commands = [
+  defineCommand({ name: 'latest', input, entity: () => 'latest', supersedes: true, handle }),
+  ...throttles.map((throttle) => defineCommand({ name: 'limited', input, throttle, handle })),
   write,
   defineCommand({ name: 'write-without-retry', input, entity, retry: { attempts: 1 }, handle }),
   count,
@@ -147,8 +153,8 @@ const commands = [
 
 /** These let the test use the library of the build that serves them. */
 function routes(http, { once }) {
-  http.post('/delay', ({ body: { requestId } }) =>
-    once.submit('write', {}, { requestId, runAt: new Date(Date.now() + YEAR_MS) }),
+  http.post('/delay', ({ body: { requestId, command = 'write' } }) =>
+    once.submit(command, {}, { requestId, runAt: new Date(Date.now() + YEAR_MS) }),
   );
   http.post('/signal', ({ body: { requestId } }) => once.sendSignal(wait, 'go', null, { requestId }));
   http.post('/guard', ({ body: { requestId, transaction } }) =>
@@ -169,6 +175,7 @@ function routes(http, { once }) {
 export default defineApp({
   name: 'beside',
   commands,
+  throttles,
   expose: commands,
   routes,
   // Without the cache, each API has to read what the other build stored in Postgres.

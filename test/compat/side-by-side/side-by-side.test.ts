@@ -189,7 +189,7 @@ test('a released API and worker under load keep working while the current build 
   expect(await deployment.effects()).toEqual(expected);
 });
 
-test('waits are held back while a released worker is live, and then begin', async ({ world }) => {
+test('waits, throttles, supersedes and pauses take effect only once no released worker is live', async ({ world }) => {
   const deployment = await Deployment.open(world, builds);
   await deployment.migrate('released');
   await deployment.migrate('current');
@@ -203,7 +203,7 @@ test('waits are held back while a released worker is live, and then begin', asyn
   await world.sql('delete from faults');
   await until(() => world.count('onceward.workers'));
 
-  await deployment.work('current');
+  const worker = await deployment.work('current');
   const kinds = ['time', 'signal', 'children'];
   const runNow = (ids) =>
     world.sql(
@@ -226,7 +226,18 @@ test('waits are held back while a released worker is live, and then begin', asyn
   expect(await world.count(`onceward.steps where name = 'pause'`)).toBe(0);
   expect(await world.count('onceward.keys')).toBe(4);
 
+  const [{ name }] = await world.sql('select name from onceward.workers where format = 1');
+  await expect(api.admin('pause', { command: 'write' })).rejects.toThrow(`The worker ${name} runs an older release`);
+  for (const requestId of ['stale', 'latest']) await api.post('/delay', { requestId, command: 'latest' });
+  await api.send('limited', 'limited');
+  await worker.waitForLine(new RegExp(`"worker":"${name}".*supersedes is held back`));
+  await worker.waitForLine(new RegExp(`"worker":"${name}".*throttled work is held back`));
+  for (const id of ['stale', 'latest', 'limited']) expect(await api.lookup(id)).toMatchObject({ status: 'queued' });
+  expect(await world.count('onceward.pauses')).toBe(0);
+
   expect(await releasedWorker.terminate()).toBe(0);
+  await eventually(async () => expect(await releasedApi.lookup('stale')).toMatchObject({ status: 'cancelled' }));
+  expect(await api.admin('pause', { command: 'count' })).toMatchObject({ outcome: 'paused' });
   await runNow(['half-done']);
   const ids = [...kinds, 'half-done'];
   await untilEqual(() => world.count(`onceward.pending where suspended_on = 'pause'`), ids.length);
@@ -240,10 +251,15 @@ test('waits are held back while a released worker is live, and then begin', asyn
 
   await api.post('/signal', { requestId: 'signal' });
   await world.sql(`update onceward.steps set wake_at = now() where kind = 'sleep'`);
-  await runNow(['time', 'half-done', 'children-child']);
+  await runNow(['time', 'half-done', 'children-child', 'latest']);
   await untilEqual(() => world.count('onceward.pending'), 0);
   const effects = Object.fromEntries(ids.map((id) => [id, ['reserve', 'confirm']]));
-  expect(await deployment.effects()).toEqual({ ...effects, 'children-child': ['write'] });
+  expect(await deployment.effects()).toEqual({
+    ...effects,
+    'children-child': ['write'],
+    latest: ['write'],
+    limited: ['write'],
+  });
   for (const id of ids) {
     const runs = await world.sql('select now from runs where request_id = $1', [id]);
     const { result } = await releasedApi.lookup(id);
