@@ -13,6 +13,7 @@ import { keepReportingWorker } from '../operate/presence.js';
 import type { Notices } from '../schedule/notices.js';
 import type { AdmissionPolicy } from '../schedule/policy.js';
 import type { Scheduler } from '../schedule/scheduler.js';
+import type { Supersessions } from '../schedule/supersessions.js';
 import { Sweeper } from '../schedule/sweeper.js';
 import type { Throttles } from '../schedule/throttles.js';
 import type { Settler } from '../settle/settler.js';
@@ -31,6 +32,7 @@ export interface WorkerParts {
   scheduler: Scheduler;
   throttles: Throttles;
   notices: Notices;
+  supersessions: Supersessions;
   settler: Settler;
   streaks: Streaks;
   wakeups: Wakeups;
@@ -41,7 +43,19 @@ export interface WorkerParts {
 export async function startWorker(
   app: App,
   { postgres, transport, endpoints, log, ticksByHand }: Adapters,
-  { admitter, subscriptions, policy, scheduler, throttles, notices, settler, streaks, wakeups, ticker }: WorkerParts,
+  {
+    admitter,
+    subscriptions,
+    policy,
+    scheduler,
+    throttles,
+    notices,
+    supersessions,
+    settler,
+    streaks,
+    wakeups,
+    ticker,
+  }: WorkerParts,
   { drainMs, sources }: { drainMs: number; sources: readonly Source[] },
   health: () => Promise<Health>,
 ): Promise<Worker> {
@@ -50,7 +64,7 @@ export async function startWorker(
   // Every loop, sink and waiting decode listens to it.
   setMaxListeners(0, stopping.signal);
   const receiver = new Receiver(app, admitter, scheduler, stopping.signal, streaks);
-  const sweeper = new Sweeper(app, postgres, policy, scheduler, notices, streaks);
+  const sweeper = new Sweeper(app, postgres, policy, scheduler, notices, supersessions, streaks);
   const dispatchers = await Promise.all(
     app.sinks.map(async (sink) => new EventDispatcher(app.name, sink, await endpoints.sender(sink), postgres, streaks)),
   );

@@ -65,3 +65,21 @@ test('with overlap skip, ticks are left out while a workflow sleeps, and it keep
   await app.advance(10 * DAY);
   expect(gapsOf(seen)).toEqual([3 * DAY, 3 * DAY]);
 });
+
+test('behind a pause, a command with supersedes keeps only its newest tick', async () => {
+  const command = defineCommand({
+    name: 'sync',
+    input: z.null(),
+    entity: () => 'all',
+    supersedes: true,
+    handle: () => null,
+  });
+  const schedules = [defineSchedule({ name: 'sync', cron: '0 * * * *', command, input: null })];
+  const app = await kit.open(defineApp({ name: 'ticks', commands: [command], schedules }));
+  await app.once.admin.pause({ command: 'sync' });
+  await app.advance(3 * HOUR);
+  await app.once.admin.resume({ command: 'sync' });
+  await app.settle();
+  const { items } = await app.once.admin.list();
+  expect(items.map(({ status }) => status)).toEqual(['succeeded', 'cancelled', 'cancelled']);
+});

@@ -3,7 +3,6 @@ import type { Postgres } from '../../adapters/postgres/postgres.js';
 import type { Session } from '../../adapters/postgres/session.js';
 import { BATCH_BYTES } from '../../adapters/postgres/sql.js';
 import type { App } from '../../define/app.js';
-import { validate } from '../../define/definition.js';
 import { commandOf, inInput } from '../../define/schedule.js';
 import { chunks } from '../../flow/lists.js';
 import { OncewardError } from '../../request/errors.js';
@@ -15,6 +14,8 @@ import { entityText } from '../../request/stored.js';
 import { tickId } from '../../request/tick-id.js';
 import type { Meter } from '../../telemetry/meter.js';
 import { insertRequests } from '../record-sql.js';
+import { BY_SWEEPER } from '../route.js';
+import { toNewRequest } from '../submission.js';
 import { type DueTicks, dueTicks } from './due-ticks.js';
 import { lockDue, type Move, moveSchedules, type StoredSchedule } from './ticks-sql.js';
 
@@ -82,19 +83,22 @@ export class TickRecorder {
   /** Validates the input again, since it may have been stored by a release with another schema. */
   async tickMaker(schedule: StoredSchedule): Promise<TickMaker> {
     const { name, scope, command, input } = schedule;
-    const { entity } = await validate(commandOf(this.app, schedule), input).catch((error: unknown) => {
+    commandOf(this.app, schedule);
+    const submission = {
+      scope,
+      requestId: '',
+      command,
+      input,
+      fingerprint: fingerprintOf(command, input),
+      runAt: undefined,
+      trace: undefined,
+    };
+    const template = await toNewRequest(this.app, submission, BY_SWEEPER.dueInMs).catch((error: unknown) => {
       throw inInput(error);
     });
-    const same = { command, input, entity, fingerprint: fingerprintOf(command, input), entityKnown: true, dueInMs: 0 };
     return (time) => {
-      const identity = { scope, requestId: tickId(name, new Date(time)) };
-      return {
-        ...identity,
-        ...same,
-        line: lineOf(this.app.name, identity, entity),
-        runAt: undefined,
-        trace: undefined,
-      };
+      const requestId = tickId(name, new Date(time));
+      return { ...template, requestId, line: lineOf(this.app.name, { scope, requestId }, template.entity) };
     };
   }
 
