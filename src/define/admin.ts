@@ -4,7 +4,7 @@ import type { ParkReason, RequestRecord, Status } from '../request/record.js';
 import type { Check } from './checks.js';
 import type { OuterTransaction } from './database.js';
 import type { Overview, Purged, SinkState, Waiting } from './overview.js';
-import type { PauseResult, Pauses, PauseTarget, ResumeResult } from './pauses.js';
+import type { Pause, PauseLogEntry, PauseResult, PauseTarget, ResumeResult } from './pauses.js';
 import type { MessageLabels } from './sources.js';
 
 /** Who took an operator's action, and why. Both are recorded with the action. */
@@ -150,6 +150,13 @@ export interface Sinks {
   list(): Promise<SinkState[]>;
   /** Gives up on one failing event for one sink, so that those behind it go on. */
   skip(sink: string, eventId: string, options?: Signature & Precondition): Promise<void>;
+}
+
+export interface Pauses {
+  /** Lists the pauses that are in force. */
+  list(options?: PageOptions): Promise<Page<Pause>>;
+  /** Lists each pause and resume that changed something. An entry is kept for as long as a request's id is. */
+  log(options?: PageOptions): Promise<Page<PauseLogEntry>>;
 }
 
 /** Up to 100 items, out of `total`. */

@@ -1,5 +1,3 @@
-import type { Page, PageOptions } from './admin.js';
-
 /** What to pause or resume: a command, a scope, or a command in one scope. The empty scope is a scope like any other. */
 export interface PauseTarget {
   command?: string | undefined;
@@ -35,11 +33,4 @@ export interface ResumeResult {
 
 export interface PauseLogEntry extends Pause {
   event: 'paused' | 'resumed';
-}
-
-export interface Pauses {
-  /** Lists the pauses that are in force. */
-  list(options?: PageOptions): Promise<Page<Pause>>;
-  /** Lists each pause and resume that changed something. An entry is kept for as long as a request's id is. */
-  log(options?: PageOptions): Promise<Page<PauseLogEntry>>;
 }

@@ -19,11 +19,11 @@ import { leaveHeadsFunction, takeDueFunction } from '../schedule/due-sql.js';
 import { readyHeadsFunction } from '../schedule/heads-sql.js';
 import { deliverNoticesFunction } from '../schedule/notices-sql.js';
 import { dueScopesFunction } from '../schedule/scopes-sql.js';
+import { findSupersededFunction } from '../schedule/superseded-sql.js';
 import { takeSupersessionsFunction } from '../schedule/supersessions-sql.js';
 import { takeTurnsFunction, tidyThrottlesFunction, turnTimesFunction } from '../schedule/turns-sql.js';
 import { finishRequestFunction, finishRequestsFunction, rescheduleFunction } from '../settle/changes-sql.js';
 import { openLineFunction, openLinesFunction } from '../settle/lines-sql.js';
-import { findSupersededFunction } from '../settle/superseded-sql.js';
 import { migrations } from './migrations.generated.js';
 
 /** All that this release needs in the database. A new SQL function must be listed here, or `migrate` leaves it out. */

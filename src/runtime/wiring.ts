@@ -46,6 +46,7 @@ import type { LocalWorker } from '../schedule/local-worker.js';
 import { Notices } from '../schedule/notices.js';
 import { AdmissionPolicy } from '../schedule/policy.js';
 import { Scheduler } from '../schedule/scheduler.js';
+import { supersedeChecksOf } from '../schedule/superseded-sql.js';
 import { Supersessions } from '../schedule/supersessions.js';
 import { Throttles } from '../schedule/throttles.js';
 import type { AfterCommit } from '../settle/reporter.js';
@@ -110,7 +111,7 @@ export function wire(app: App, adapters: Adapters): Entrances {
   };
   const signals = new Signals(app, postgres, afterCommit.noticesStored);
   const reporter = new CommitReporter(waiters, afterCommit, meter, log);
-  const settler = new Settler(app, postgres, reporter);
+  const settler = new Settler(app, postgres, reporter, supersedeChecksOf(app));
   const supersessions = new Supersessions(app, postgres, reporter, afterCommit.requestDue, log);
   wakeups.on('superseded', supersessions.tryApply);
   const recorder = new SharedRecorder(postgres, app, lookup, meter, supersessions.tryApply);

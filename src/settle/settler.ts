@@ -16,7 +16,6 @@ import { encodableChanges, encodableEvents } from './encodable.js';
 import type { LineToOpen, OpenLines } from './lines-sql.js';
 import { lockRequests, makeHeadsDue, openingOf, openLines } from './lines-sql.js';
 import type { CommitReporter } from './reporter.js';
-import { markSuperseded, noteLateSupersessions } from './superseded-sql.js';
 
 const LINE_WAIT_MS = 2000;
 const BATCH_WAIT_MS = 100;
@@ -34,9 +33,16 @@ export interface LineTransaction extends OpenLines {
   utf8: boolean;
 }
 
+/** What commands with `supersedes` add to a transaction. It sends nothing for the requests of other commands. */
+export interface SupersedeChecks {
+  /** Marks the locked requests that must not start, since they have been superseded. It gives whether there are any. */
+  mark(session: Session, read: PendingRequest[]): Promise<boolean>;
+  /** Lets a request that was recorded by a worker that lacked its command supersede others, once its entity is known. */
+  noteLate(session: Session, changes: Change[]): void;
+}
+
 /** Stores outcomes. It writes each under its line's lock and its request's fence, and then makes the next request due. */
 export class Settler {
-  private readonly hasSupersedes: boolean;
   private readonly singles = new Batcher<Change, boolean>({ limit: 256, weigh: weightOf }, (batch) =>
     sendOrSplit(batch, isContention, (changes) => this.store(changes, BATCH_WAIT_MS)),
   );
@@ -45,9 +51,8 @@ export class Settler {
     private readonly app: App,
     private readonly postgres: Postgres,
     private readonly reporter: CommitReporter,
-  ) {
-    this.hasSupersedes = [...app.commands.values()].some(({ supersedes }) => supersedes);
-  }
+    private readonly supersedes: SupersedeChecks | undefined,
+  ) {}
 
   /** Opens the lines, lets `work` decide, and commits what it returns together with whatever SQL it has run. */
   async transaction(
@@ -60,13 +65,13 @@ export class Settler {
       const [opened, utf8] = await Promise.all([openLines(session, lines), isUtf8(this.postgres, session)]);
       const transaction = { ...opened, session, utf8 };
       const metSuperseded =
-        this.hasSupersedes && (await markSuperseded(session, this.app, [...opened.requests.values()].flat()));
+        this.supersedes !== undefined && (await this.supersedes.mark(session, [...opened.requests.values()].flat()));
       const contributions = await work(transaction);
       const changes = contributions.flatMap(({ change }) => change ?? []);
       const finished = session.track(writeChanges(session, utf8 ? changes : await encodableChanges(session, changes)));
       const events = eventsOf(this.app, contributions);
       if (events.length > 0) session.send(insertEvents(this.app.name, utf8 ? events : encodableEvents(events)));
-      if (this.hasSupersedes) noteLateSupersessions(session, this.app, changes);
+      this.supersedes?.noteLate(session, changes);
       this.wakeFollowers(transaction, changes);
       return { contributions, finished, hasEvents: events.length > 0, metSuperseded };
     });

@@ -5,7 +5,8 @@ import { plainArray, queryRows, statement } from '../adapters/postgres/sql.js';
 import type { App } from '../define/app.js';
 import { LIVE, WORKER_FORMAT } from '../execute/older-workers-sql.js';
 import type { PendingRequest } from '../request/stored.js';
-import type { Change } from './change.js';
+import type { Change } from '../settle/change.js';
+import type { SupersedeChecks } from '../settle/settler.js';
 
 /**
  * Gives those of `_seqs` that a supersession is about to cancel. A request that committed after a later one has only its
@@ -31,8 +32,16 @@ end
 $$`,
 );
 
-/** Marks the locked requests that must not start, since they have been superseded. It gives whether there are any. */
-export async function markSuperseded(transaction: Queryable, app: App, read: PendingRequest[]): Promise<boolean> {
+/** It gives `undefined` for an app in which no command has `supersedes`. */
+export function supersedeChecksOf(app: App): SupersedeChecks | undefined {
+  if (![...app.commands.values()].some(({ supersedes }) => supersedes)) return undefined;
+  return {
+    mark: (session, read) => markSuperseded(session, app, read),
+    noteLate: (session, changes) => noteLateSupersessions(session, app, changes),
+  };
+}
+
+async function markSuperseded(transaction: Queryable, app: App, read: PendingRequest[]): Promise<boolean> {
   const unbegun = read.filter(
     ({ command, status, begun }) => status === 'queued' && !begun && app.commands.get(command)?.supersedes,
   );
@@ -44,8 +53,7 @@ export async function markSuperseded(transaction: Queryable, app: App, read: Pen
   return seqs.size > 0;
 }
 
-/** A request that was recorded by a worker that lacked its command supersedes others once its entity is known. */
-export function noteLateSupersessions(session: Session, app: App, changes: Change[]): void {
+function noteLateSupersessions(session: Session, app: App, changes: Change[]): void {
   const seqs = changes
     .filter((change) => change.kind === 'reschedule' && change.joins && change.joins.entity !== null)
     .flatMap(({ request }) => (app.commands.get(request.command)?.supersedes ? request.seq : []));
