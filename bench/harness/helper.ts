@@ -8,6 +8,7 @@ interface Helpers {
   'bare-fastify': typeof import('../helpers/bare-fastify.js');
   throttled: typeof import('../helpers/throttled.js');
   provider: typeof import('../helpers/provider.js');
+  ticking: typeof import('../helpers/ticking.js');
 }
 
 type Call<Module> = <Name extends keyof Module>(

@@ -8,6 +8,7 @@ import { halfLoad, latency } from './latency.js';
 import { dashboard, purging } from './operations.js';
 import { fairness, overload } from './overload.js';
 import { cost, handlers, hot, kafka, prisma, rawJob, uniform, workflow } from './rates.js';
+import { schedules } from './schedules.js';
 import { smallTenant, throttle } from './sharing.js';
 import { tenantHandlers, tenantTransitions } from './tenants.js';
 import { children, signal, sleeps, streams, waiting } from './waits.js';
@@ -17,5 +18,5 @@ export const SUITES: Suite[] = [
   ...[idle, storage, calls, overload, fairness, large, memory, dashboard, purging],
   ...[signal, sleeps, waiting, children, streams],
   ...[tenantHandlers, tenantTransitions],
-  ...[smallTenant, throttle],
+  ...[smallTenant, throttle, schedules],
 ];

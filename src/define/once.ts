@@ -1,8 +1,9 @@
 import type { Receipt, RequestRecord } from '../request/record.js';
-import type { Admin } from './admin.js';
+import type { Admin, RescheduleOptions } from './admin.js';
 import type { Database, OuterTransaction } from './database.js';
 import type { Command, InputOf, ResultOf } from './definition.js';
 import type { Guard, Token } from './guard.js';
+import type { Schedules } from './schedule-api.js';
 import type { SendSignal, SignalOptions } from './signals.js';
 import type { Source } from './sources.js';
 
@@ -103,6 +104,7 @@ export interface Once {
   /** A drizzle database on Onceward's connection pool, for the app's own reads. */
   readonly db: Database;
   readonly admin: Admin;
+  readonly schedules: Schedules;
   /** Brings Onceward's schema, and then the app's own, up to date. Many processes may call it at once. */
   migrate(): Promise<void>;
   /** Records a request and queues it. A duplicate gets the first one's record. */
@@ -111,6 +113,8 @@ export interface Once {
   /** Records a request as `submit` does, but runs it in this process and waits for it, by default up to 30 s. */
   execute<Of extends Command>(command: Of, input: InputOf<Of>, options: ExecuteOptions): Promise<Receipt<ResultOf<Of>>>;
   execute(command: string, input: unknown, options: ExecuteOptions): Promise<Receipt>;
+  /** Moves a request that has not begun to another time, or throws `NOT_APPLICABLE`. */
+  reschedule(requestId: string, options: RescheduleOptions): Promise<RequestRecord>;
   /** Tells what became of a request, or gives `undefined` if its id was never seen. */
   lookup(requestId: string, options?: LookupOptions): Promise<RequestRecord | undefined>;
   /** Looks a request up, with its result typed by the command. A request of another command gives `undefined`. */

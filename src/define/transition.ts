@@ -12,6 +12,8 @@ export interface RowContext<Table extends PgTable, Input> {
   scope: string;
   /** The present, on the database's clock. */
   now: Date;
+  /** The time of the tick, if a schedule made this request. */
+  scheduledFor?: Date | undefined;
 }
 
 export interface DecisionContext<Table extends PgTable, Input> extends RowContext<Table, Input> {
@@ -71,10 +73,11 @@ export function defineTransition<
 ): TransitionCommand<Name, Input, Stored<Result | Already>> {
   const { machine, event, id, expectedVersion, already, decide } = options;
   machine.edge(event);
+  const entity = (input: Parsed<Input>): string => machine.entity(id(input));
   return {
-    ...commonParts(options, 'skip'),
+    ...commonParts({ ...options, entity }, 'skip'),
     kind: 'transition',
-    entity: (input) => machine.entity(id(input)),
+    entity,
     machine,
     event,
     id,

@@ -9,7 +9,10 @@ import type { Doctor } from './doctor/doctor.js';
 import { find, history, list } from './inspection.js';
 import { masked } from './masking.js';
 import { overview } from './overview.js';
+import type { PauseActions } from './pauses.js';
+import { listPauseLog, listPauses } from './pauses-sql.js';
 import { purgeExpired } from './retention.js';
+import type { ScheduleCalls } from './schedules.js';
 import { listSinks, skipEvent } from './sinks.js';
 
 /** Runs a public call once the connection is known to be open and the schema to fit. */
@@ -21,8 +24,10 @@ export type WhenReady = <Value>(
 /** The parts that `once.admin` puts behind one interface. */
 export interface AdminParts {
   actions: Actions;
+  pauses: PauseActions;
   quarantine: Quarantine;
   doctor: Doctor;
+  schedules: ScheduleCalls;
   metrics(): Promise<string>;
 }
 
@@ -46,10 +51,17 @@ export function createAdmin(app: App, postgres: Postgres, parts: AdminParts, whe
     cancel: action('cancel'),
     abandon: action('abandon'),
     resolve: (id, options) => whenReady(() => actions.resolve(identify(id, options), options), options.tx),
+    pause: (options) => whenReady(() => parts.pauses.pause(options)),
+    resume: (options) => whenReady(() => parts.pauses.resume(options)),
+    pauses: {
+      list: (options = {}) => whenReady(() => listPauses(postgres, app.name, options)),
+      log: (options = {}) => whenReady(() => listPauseLog(postgres, app.name, options)),
+    },
     overview: (options) => whenReady(() => overview(app, postgres, options?.spanMs)),
     metrics,
     doctor: () => doctor.examine(),
     purge: () => whenReady(() => purgeExpired(app, postgres)),
+    schedules: parts.schedules.forOperators(whenReady),
     sinks: {
       list: () => whenReady(() => listSinks(app, postgres)),
       skip: (sink, eventId, options = {}) => whenReady(() => skipEvent(app, postgres, sink, eventId, options)),

@@ -1,5 +1,7 @@
+import { countByScopeFunction, countReadyFunction } from '../accept/backlog-limit-sql.js';
 import { recogniseFunction, recordFunction } from '../accept/record-sql.js';
 import { sendSignalFunction } from '../accept/signals-sql.js';
+import { lockSchedulesFunction, moveSchedulesFunction, nextScheduleFunction } from '../accept/ticks/ticks-sql.js';
 import { applyAppMigrations, readAppMigrations } from '../adapters/drizzle/migrations.js';
 import { refuseCommitFunction } from '../adapters/postgres/commit-guard.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
@@ -13,11 +15,13 @@ import { decideWaitFunction } from '../execute/workflow/waits-sql.js';
 import { countActiveFunction, countLaterFunction } from '../operate/pending-counts-sql.js';
 import type { Logger } from '../request/log.js';
 import { findRequestsFunction } from '../results/find-sql.js';
-import { countReadyFunction, measureBacklogFunction } from '../schedule/backlog-sql.js';
+import { measureBacklogFunction } from '../schedule/backlog-sql.js';
 import { leaveHeadsFunction, takeDueFunction } from '../schedule/due-sql.js';
 import { readyHeadsFunction } from '../schedule/heads-sql.js';
 import { deliverNoticesFunction } from '../schedule/notices-sql.js';
 import { dueScopesFunction } from '../schedule/scopes-sql.js';
+import { findSupersededFunction } from '../schedule/superseded-sql.js';
+import { takeSupersessionsFunction } from '../schedule/supersessions-sql.js';
 import { takeTurnsFunction, tidyThrottlesFunction, turnTimesFunction } from '../schedule/turns-sql.js';
 import { finishRequestFunction, finishRequestsFunction, rescheduleFunction } from '../settle/changes-sql.js';
 import { openLineFunction, openLinesFunction } from '../settle/lines-sql.js';
@@ -31,6 +35,12 @@ export const databaseSchema: DatabaseSchema = {
     refuseCommitFunction,
     recordFunction,
     recogniseFunction,
+    nextScheduleFunction,
+    lockSchedulesFunction,
+    moveSchedulesFunction,
+    countByScopeFunction,
+    findSupersededFunction,
+    takeSupersessionsFunction,
     readyHeadsFunction,
     dueScopesFunction,
     takeDueFunction,

@@ -33,6 +33,14 @@ export interface LineTransaction extends OpenLines {
   utf8: boolean;
 }
 
+/** What commands with `supersedes` add to a transaction. It sends nothing for the requests of other commands. */
+export interface SupersedeChecks {
+  /** Marks the locked requests that must not start, since they have been superseded. It gives whether there are any. */
+  mark(session: Session, read: PendingRequest[]): Promise<boolean>;
+  /** Lets a request that was recorded by a worker that lacked its command supersede others, once its entity is known. */
+  noteLate(session: Session, changes: Change[]): void;
+}
+
 /** Stores outcomes. It writes each under its line's lock and its request's fence, and then makes the next request due. */
 export class Settler {
   private readonly singles = new Batcher<Change, boolean>({ limit: 256, weigh: weightOf }, (batch) =>
@@ -43,6 +51,7 @@ export class Settler {
     private readonly app: App,
     private readonly postgres: Postgres,
     private readonly reporter: CommitReporter,
+    private readonly supersedes: SupersedeChecks | undefined,
   ) {}
 
   /** Opens the lines, lets `work` decide, and commits what it returns together with whatever SQL it has run. */
@@ -55,15 +64,19 @@ export class Settler {
     const written = await this.postgres.transaction(opening, async (session) => {
       const [opened, utf8] = await Promise.all([openLines(session, lines), isUtf8(this.postgres, session)]);
       const transaction = { ...opened, session, utf8 };
+      const metSuperseded =
+        this.supersedes !== undefined && (await this.supersedes.mark(session, [...opened.requests.values()].flat()));
       const contributions = await work(transaction);
       const changes = contributions.flatMap(({ change }) => change ?? []);
       const finished = session.track(writeChanges(session, utf8 ? changes : await encodableChanges(session, changes)));
       const events = eventsOf(this.app, contributions);
       if (events.length > 0) session.send(insertEvents(this.app.name, utf8 ? events : encodableEvents(events)));
+      this.supersedes?.noteLate(session, changes);
       this.wakeFollowers(transaction, changes);
-      return { contributions, finished, hasEvents: events.length > 0 };
+      return { contributions, finished, hasEvents: events.length > 0, metSuperseded };
     });
-    this.reporter.report(written.contributions, { ...(await written.finished), hasEvents: written.hasEvents });
+    const { hasEvents, metSuperseded } = written;
+    this.reporter.report(written.contributions, { ...(await written.finished), hasEvents, metSuperseded });
     return written.contributions;
   }
 

@@ -1,10 +1,12 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { escapeControls } from '../terminal.js';
-import { act, redrive, resolve } from './actions.js';
+import { act, redrive, reschedule, resolve } from './actions.js';
 import { pageSize, pastTime, waitInMs } from './arguments.js';
 import { doctor, listSinks, purge, skipEvent } from './maintenance.js';
+import { listPauses, pauseWork, resumeWork } from './pauses.js';
 import { admit, discard, listEntries, showEntry } from './quarantine.js';
 import { list, status } from './requests.js';
+import { fireSchedule, listSchedules } from './schedules.js';
 import { operate } from './session.js';
 import { submit } from './submit.js';
 
@@ -93,7 +95,9 @@ export function addOperatorCommands(program: Command): void {
     .option('--wait <SECONDS>', WAIT, waitInMs)
     .action((what, input, options) => operate(options, (session) => submit(session, what, input, options)));
   addActions(program);
+  addPauses(program);
   addQuarantine(program.command('quarantine').description('list, show, admit or discard refused messages'));
+  addSchedules(program.command('schedules').description('list schedules with their last and next ticks, or fire one'));
   addSinks(program.command('sinks').description('list sinks and their failing events, or skip one'));
   operatorCommand(program, 'purge', "remove what has outlived the app's retention").action((options) =>
     operate(options, purge),
@@ -111,6 +115,10 @@ function addActions(program: Command): void {
   withRevision(commandWithNote(program, 'wake <ID...>', 'let requests that have deferred themselves run now'))
     .option('--scope <SCOPE>', SCOPE)
     .action((ids, options) => operate(options, (session) => act(session, 'wake', ids, options)));
+  withRevision(commandWithNote(program, 'reschedule <ID>', 'move a request that has not begun to another time'))
+    .option('--scope <SCOPE>', SCOPE)
+    .requiredOption('--run-at <TIME>', 'run it no earlier than this, such as 2030-01-05T10:00:00Z')
+    .action((id, options) => operate(options, (session) => reschedule(session, id, options)));
   withRevision(
     commandWithNote(program, 'cancel <ID...>', 'withdraw requests that have had no effect, or end cancellable waits'),
   )
@@ -135,6 +143,22 @@ function addActions(program: Command): void {
     .action((id, options) => operate(options, (session) => resolve(session, id, options)));
 }
 
+function addPauses(program: Command): void {
+  const withTarget = (command: Command): Command =>
+    command
+      .option('--command <NAME>', 'this command (default: every command)')
+      .option('--scope <SCOPE>', "this scope, which may be '' (default: every scope)");
+  withTarget(commandWithNote(program, 'pause', "keep a command's or a scope's requests from starting")).action(
+    (options) => operate(options, (session) => pauseWork(session, options)),
+  );
+  withTarget(commandWithNote(program, 'resume', 'end a pause')).action((options) =>
+    operate(options, (session) => resumeWork(session, options)),
+  );
+  withPaging(operatorCommand(program, 'pauses', 'list the pauses that are in force'))
+    .option('--log', 'list each pause and resume instead')
+    .action((options) => operate(options, (session) => listPauses(session, options)));
+}
+
 function addQuarantine(quarantine: Command): void {
   withPaging(operatorCommand(quarantine, 'list', 'list entries, newest first', true))
     .addOption(
@@ -150,6 +174,16 @@ function addQuarantine(quarantine: Command): void {
   commandWithNote(quarantine, 'discard <ENTRY>', 'close the entry').action((id, options) =>
     operate(options, (session) => discard(session, id, options.note)),
   );
+}
+
+function addSchedules(schedules: Command): void {
+  withPaging(operatorCommand(schedules, 'list', 'list schedules, newest first', true))
+    .option('--scope <SCOPE>', 'only of this scope')
+    .option('--name <NAME>', 'only with this name')
+    .action((options) => operate(options, (session) => listSchedules(session, options)));
+  commandWithNote(schedules, 'fire <NAME>', 'send one more tick now')
+    .option('--scope <SCOPE>', "the schedule's scope")
+    .action((name, options) => operate(options, (session) => fireSchedule(session, name, options)));
 }
 
 function addSinks(sinks: Command): void {

@@ -72,6 +72,7 @@ const PAGE = { limit: optional(whole), cursor: optional(text) };
 const REQUEST = { requestId: text, scope: optional(text) };
 const SIGNATURE = { note, actor };
 const PRECONDITION = { ifRevision: optional(text) };
+const PAUSE = { command: optional(text), scope: optional(text), ...SIGNATURE };
 const FILTER = {
   requestId: optional(text),
   scope: optional(text),
@@ -114,6 +115,11 @@ const OPERATIONS = {
   doctor: operation({}, ({ once }) => once.admin.doctor()),
   redrive: action('redrive'),
   wake: action('wake'),
+  reschedule: operation(
+    { ...REQUEST, runAt: time, ...PRECONDITION, ...SIGNATURE },
+    async ({ app, once, actor }, { requestId, ...options }) =>
+      masked(app, await once.reschedule(requestId, { ...options, actor })),
+  ),
   cancel: action('cancel'),
   abandon: action('abandon'),
   resolve: operation(
@@ -128,6 +134,10 @@ const OPERATIONS = {
     },
     ({ once, actor }, { requestId, ...options }) => once.admin.resolve(requestId, { ...options, actor }),
   ),
+  pause: operation(PAUSE, ({ once, actor }, options) => once.admin.pause({ ...options, actor })),
+  resume: operation(PAUSE, ({ once, actor }, options) => once.admin.resume({ ...options, actor })),
+  'pauses.list': operation(PAGE, ({ once }, options) => once.admin.pauses.list(options)),
+  'pauses.log': operation(PAGE, ({ once }, options) => once.admin.pauses.log(options)),
   'quarantine.list': operation(
     { state: optional(oneOf('waiting', 'admitted', 'discarded')), ...PAGE },
     async ({ app, once }, options): Promise<Page<QuarantineView>> => {
@@ -142,6 +152,13 @@ const OPERATIONS = {
   ),
   'quarantine.discard': operation({ id: text, ...SIGNATURE }, ({ once, actor }, { id, note }) =>
     once.admin.quarantine.discard(id, { note, actor }),
+  ),
+  'schedules.list': operation({ scope: optional(text), name: optional(text), ...PAGE }, ({ once }, options) =>
+    once.admin.schedules.list(options),
+  ),
+  'schedules.fire': operation(
+    { name: text, scope: optional(text), ...SIGNATURE },
+    ({ once, actor }, { name, ...options }) => once.admin.schedules.fire(name, { ...options, actor }),
   ),
   'sinks.list': operation({}, ({ once }) => once.admin.sinks.list()),
   'sinks.skip': operation(
