@@ -88,8 +88,8 @@ test('a request moves either way, past its old message, its followers, a throttl
     );
   }
   await once.submit(plain, 'last', { requestId: 'last', waitMs });
-  const ran = (await effects()).filter((id) => id.startsWith('race'));
-  expect([...ran, ...moved].sort()).toEqual(ids.sort());
+  const ran = async () => (await effects()).filter((id) => id.startsWith('race'));
+  await untilEqual(async () => [...(await ran()), ...moved].sort(), ids.sort());
 
   await once.submit(flow, null, { requestId: 'begun' });
   await until(async () => (await once.lookup('begun')).suspended);

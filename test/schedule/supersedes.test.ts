@@ -44,6 +44,7 @@ test('every route supersedes, a duplicate does not, and whoever waits hears of i
 
   const first = other.submit(save, 'e', { requestId: 'first', runAt, waitMs });
   await expectLast('first');
+  await untilEqual(() => world.count('onceward.supersessions'), 0);
   await once.submit(save, 'e', { requestId: 'second', runAt });
   expect(await waiting(world, 'e')).toEqual(['plain', 'elsewhere', 'second']);
   expect(await first).toMatchObject({ status: 'cancelled' });
