@@ -1,6 +1,6 @@
 # Prometheus alert rules. Each has a section of the same name in docs/runbook.md.
 # Every process reports the same gauges, so those are taken with max; counters are summed.
-# The backlog leaves out suspended workflows and the requests behind them, so no rule fires for those.
+# The backlog leaves out suspended, throttled and paused requests and those behind them, so no rule fires for those.
 groups:
   - name: onceward
     rules:

@@ -43,7 +43,14 @@ export type {
   WorkOptions,
 } from './define/once.js';
 export { defer, inDoubt, isRejection, notSent, type Rejection, reject } from './define/outcomes.js';
-export type { Overview, Purged, SinkState, Waiting } from './define/overview.js';
+export type {
+  Overview,
+  Purged,
+  ScopeBacklog,
+  SinkState,
+  ThrottleUse,
+  Waiting,
+} from './define/overview.js';
 export type { Pause, PauseLogEntry, PauseResult, PauseTarget, ResumeResult } from './define/pauses.js';
 export type { Authenticate, Caller, Routes } from './define/serving.js';
 export type { NoSignals, SendSignal, SignalOptions, SignalReceipt, SignalSchemas } from './define/signals.js';

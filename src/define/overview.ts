@@ -1,4 +1,5 @@
 import type { ParkReason, Status, Suspension } from '../request/record.js';
+import type { Pause } from './pauses.js';
 
 export const TALLIES = [
   'accepted',
@@ -23,15 +24,53 @@ export interface SinkState {
   failing: { eventId: string; type: string; scope: string; requestId: string; attempts: number; error: string }[];
 }
 
+/** The requests of one scope whose time has come, by what they wait for. */
+export interface ScopeBacklog {
+  scope: string;
+  backlog: number;
+  /** Since when the oldest of its backlog has been ready. */
+  oldestAt: Date | null;
+  throttled: number;
+  paused: number;
+  /** Whether these come from a sample. */
+  estimated: boolean;
+}
+
+/** How much of a throttle is in use. If it is counted by scope, `used` and `running` are those of the busiest scope. */
+export interface ThrottleUse {
+  name: string;
+  perScope: boolean;
+  /** `used` is the number of turns in the present span of `perMs`. */
+  rate: { count: number; perMs: number; used: number } | null;
+  concurrency: { limit: number; running: number } | null;
+  /** Its share of the `throttled` requests. */
+  waiting: number;
+  /** Until when a provider has asked for a wait, in any scope. */
+  pausedUntil: Date | null;
+  /** Whether `waiting` comes from a sample, or the other figures from only some of the scopes. */
+  estimated: boolean;
+}
+
 /** The current state of an app, over all of its processes. */
 export interface Standing {
   /** When this was read. It is on the database's clock, as are the other times here. */
   at: Date;
   /**
    * Requests whose time has come and that are not running yet, and since when the oldest has been ready. Those that
-   * count as `behindSuspended` are left out.
+   * count as `behindSuspended`, `throttled` or `paused` are left out.
    */
   backlog: { count: number; oldestAt: Date | null };
+  /** Whether `backlog` or `behindSuspended` comes from a sample, as it may once a command has over 10,000. */
+  backlogEstimated: boolean;
+  /** The requests that wait for a throttle's turn, or behind one that does. */
+  throttled: { count: number; estimated: boolean };
+  /** The requests whose time has come and that a pause holds, or that are behind one of those. */
+  paused: { count: number; estimated: boolean };
+  /** The ten scopes with the most requests that are backlog, throttled or paused, largest first. */
+  scopes: ScopeBacklog[];
+  throttles: ThrottleUse[];
+  /** The newest 100 of the pauses that are in force, out of `total`. */
+  pauses: { items: Pause[]; total: number };
   /** How many requests could run, were it not for a suspended workflow that keeps their entity. */
   behindSuspended: number;
   /** How many requests wait for their scheduled time or for a retry. Suspended workflows are not among them. */
@@ -68,11 +107,37 @@ export interface LineHead {
   status: Status;
   /** The step at which it waits, if it is a suspended workflow. */
   suspendedAt?: string;
+  /** The throttle whose turn it waits for. */
+  throttledBy?: string;
+  /** Present if a pause holds it. */
+  paused?: true;
 }
 
 /** Why a request that is neither final nor parked has no answer yet. */
 export type Waiting =
-  | { why: 'running' | 'ready' | 'no_worker' | 'freed' }
+  | {
+      why: 'running' | 'ready' | 'no_worker' | 'freed';
+      /**
+       * Present for a ready request while other scopes have due requests of its command too, so that they take turns.
+       * `ahead` counts those of its own scope that were due before it, up to 1,000.
+       */
+      scopeTurn?: { ahead: number };
+    }
+  | {
+      why: 'throttled';
+      throttle: string;
+      /** How many requests of its scope and command wait ahead of it, counted up to 10,000. */
+      ahead: number;
+      /** The soonest that its turn can come, by the throttle's rate. It is null for a throttle that has none. */
+      until: Date | null;
+      /** A live worker of an older release. No turn is given while there is one. */
+      heldBackBy: string | null;
+    }
+  | {
+      why: 'paused';
+      /** The oldest of the pauses that hold it. */
+      pause: Pause;
+    }
   | {
       why: 'delayed' | 'deferred' | 'retry';
       until: Date;

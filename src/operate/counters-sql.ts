@@ -1,6 +1,6 @@
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { asMs, queryRows } from '../adapters/postgres/sql.js';
-import { measureBacklogFunction } from '../schedule/backlog-sql.js';
+import { backlogCount } from './waiting-counts-sql.js';
 
 const THIS_BUCKET = `date_bin('10 s', now(), 'epoch')`;
 
@@ -9,7 +9,7 @@ export async function sampleBacklog(on: Queryable, app: string): Promise<void> {
   await queryRows(
     on,
     `insert into onceward.counters
-     select $1::text, ${THIS_BUCKET}, 'backlog', (select count from ${measureBacklogFunction.name}($1))
+     select $1::text, ${THIS_BUCKET}, 'backlog', ${backlogCount('$1')}
      where not exists (select from onceward.counters where app = $1 and at = ${THIS_BUCKET} and name = 'backlog')
      on conflict do nothing`,
     [app],

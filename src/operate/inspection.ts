@@ -102,7 +102,7 @@ export async function history(app: App, postgres: Postgres, identity: Identity):
     request,
     // It was read before the rest, so it is never newer than anything that is shown with it.
     revision: request.revision,
-    waiting: await whyWaiting(postgres, app.name, row.seq, request, steps),
+    waiting: await whyWaiting(postgres, app, row.seq, request, steps),
     input: hide(JSON.parse(input ?? 'null')),
     steps: steps.map((step) => maskedStep(toStep(app.name, identity, step), hidden)),
     events: events.map((event) => ({ ...event, data: hide(event.data) })),

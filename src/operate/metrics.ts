@@ -2,7 +2,7 @@ import { Gauge, Registry } from 'prom-client';
 import type { Subscriptions } from '../accept/subscriptions.js';
 import type { Postgres } from '../adapters/postgres/postgres.js';
 import type { App } from '../define/app.js';
-import type { Standing } from '../define/overview.js';
+import type { Standing, ThrottleUse } from '../define/overview.js';
 import { within } from '../flow/deadline.js';
 import type { Streaks } from '../telemetry/failure-streak.js';
 import type { Meter } from '../telemetry/meter.js';
@@ -31,6 +31,19 @@ export async function readMetrics(
 
 type Reading = [labels: Record<string, string>, value: number];
 
+const THROTTLE_GAUGES: [name: string, help: string, read: (use: ThrottleUse, at: Date) => number | undefined][] = [
+  ['turns', "Turns in the present span of the throttle's rate.", ({ rate }) => rate?.used],
+  ['turns_limit', 'The most turns that a span may hold.', ({ rate }) => rate?.count],
+  ['running', 'Turns that are running.', ({ concurrency }) => concurrency?.running],
+  ['running_limit', 'The most turns that may run at once.', ({ concurrency }) => concurrency?.limit],
+  ['waiting', 'Requests that wait for the throttle.', ({ waiting }) => waiting],
+  [
+    'paused_seconds',
+    'What is left of a wait that a provider has asked for.',
+    ({ pausedUntil }, at) => Math.max(0, Number(pausedUntil ?? at) - Number(at)) / 1000,
+  ],
+];
+
 /** The state that all processes share, as Prometheus text. Without it, the text says only that Postgres is down. */
 function gaugeText(app: string, state: Standing | undefined, kafkaLag: Reading[], failing: Reading[]): Promise<string> {
   const registry = new Registry();
@@ -57,6 +70,29 @@ function gaugeText(app: string, state: Standing | undefined, kafkaLag: Reading[]
     sinks.map((sink) => [{ sink: sink.name }, read(sink)]);
   gauge('backlog', 'Requests that could run and are not running yet.', backlog.count);
   gauge('backlog_age_seconds', 'How long the oldest of them has been ready.', ageOf(backlog.oldestAt));
+  gauge('throttled', "Requests that wait for a throttle's turn.", state.throttled.count);
+  gauge('paused', 'Requests that could run, but for a pause.', state.paused.count);
+  gauge('pauses', 'Pauses that are in force.', state.pauses.total);
+  gauge('estimated', 'Whether a gauge comes from a sample.', [
+    [{ gauge: 'backlog' }, Number(state.backlogEstimated)],
+    [{ gauge: 'throttled' }, Number(state.throttled.estimated)],
+    [{ gauge: 'paused' }, Number(state.paused.estimated)],
+    [{ gauge: 'scheduled' }, Number(state.estimated)],
+  ]);
+  // The label is a rank, since the names of the largest scopes would in time make a series for every tenant.
+  const backlogs = state.scopes.map((scope) => scope.backlog).sort((a, b) => b - a);
+  gauge(
+    'scope_backlog',
+    'The backlogs of the scopes in which most requests wait, largest first.',
+    backlogs.map((count, index) => [{ rank: String(index + 1) }, count]),
+  );
+  for (const [name, help, read] of THROTTLE_GAUGES) {
+    const readings = state.throttles.flatMap((use): Reading[] => {
+      const value = read(use, at);
+      return value === undefined ? [] : [[{ throttle: use.name }, value]];
+    });
+    gauge(`throttle_${name}`, help, readings);
+  }
   gauge('scheduled', 'Requests that wait for their scheduled time or for a retry.', state.scheduled);
   gauge(
     'suspended',

@@ -12,7 +12,7 @@ const MAX_SPAN_MS = 86_400_000;
 
 /** What waits, runs and is parked at this moment, across all processes. */
 export async function readCurrentState(app: App, postgres: Postgres): Promise<Standing> {
-  const [counts, sinks] = await Promise.all([readCurrentCounts(postgres, app.name), listSinks(app, postgres)]);
+  const [counts, sinks] = await Promise.all([readCurrentCounts(postgres, app), listSinks(app, postgres)]);
   return { ...counts, sinks };
 }
 

@@ -11,20 +11,32 @@ import { keptOf } from './kept-sql.js';
 const EXACT_PER_COMMAND = 10_000;
 const SAMPLED_PAGES = 1000;
 
-/** A parked request and a guard have no due time, and a running request is due when its lease ends. */
+/** SQL for the numbers of the parked requests and the guards, which count as parked or running by their leases. */
+export function parkedOrGuards(app: string): string {
+  return `array(
+    select seq from onceward.pending where app = ${app} and status = 'parked'
+    union all select seq from onceward.pending where app = ${app} and if_lost is not null)`;
+}
+
+/** A running request is due when its lease ends, so it is among the requests whose due times are nearest to now. */
 export const countActiveFunction = indexedFunction(
   'count_active',
   `(_app text) returns table (status text, reason text, kept boolean, count integer) language plpgsql stable as $$
 #variable_conflict use_column
 begin
   return query
-  select status, reason, kept, count(*)::int from unnest(${pendingCommands('_app')}) as listed (name) cross join lateral (
+  select status, reason, kept, count(*)::int from (
     select status, reason, ${keptOf('p')} is not null as kept from onceward.pending_now_2 p
-    where app = _app and command = name and due_at is null and status <> 'queued'
+    where seq = any(${parkedOrGuards('_app')}) and status <> 'queued'
     union all
-    select status, null, false from onceward.pending
-    where app = _app and command = name and due_at <= now() + interval '61 min' and status = 'running'
-    offset 0) active
+    select status, null, false from unnest(${pendingCommands('_app')}) as listed (name) cross join lateral (
+      (select status from onceward.pending where app = _app and command = name and due_at <= now()
+       order by due_at desc limit ${EXACT_PER_COMMAND})
+      union all
+      (select status from onceward.pending
+       where app = _app and command = name and due_at > now() and due_at <= now() + interval '61 min'
+       order by due_at limit ${5 * EXACT_PER_COMMAND})) near
+    where status = 'running') active
   group by 1, 2, 3;
 end
 $$`,

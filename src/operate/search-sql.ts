@@ -6,9 +6,9 @@ import { storableText } from '../request/log.js';
 import type { KnownRequest } from '../request/stored.js';
 import { entityText } from '../request/stored.js';
 import { SUSPENDED } from '../results/suspension-sql.js';
-import { pendingCommands } from '../schedule/backlog-sql.js';
 import { keptOf } from './kept-sql.js';
 import type { PageRow } from './paged.js';
+import { parkedOrGuards } from './pending-counts-sql.js';
 import { revisionOf } from './revision-sql.js';
 
 export interface ListedRow extends KnownRequest, PageRow {
@@ -28,9 +28,9 @@ const MATCHES = `app = $1 and ($2::bigint is null or seq < $2) and ($4::text is 
   and ($5 is null or seq = any(array(
     select seq from onceward.keys where app = $1 and request_id = $5 and ($4 is null or scope = $4))))`;
 
-// Parked requests have no due time. Saying so lets the index find them among any number of sleepers.
+// This lets indexes find the parked requests among any number of others.
 const PARKED_BY_INDEX = `($8 is distinct from 'parked' and $9 is null and $13 is not true
-  or due_at is null and command = any(${pendingCommands('$1')}))`;
+  or seq = any(${parkedOrGuards('$1')}))`;
 
 const NEWEST = `
   select * from ((

@@ -26,6 +26,9 @@ export async function reportWorker(
   );
 }
 
+// Paused requests stay where they are, so they would be read again each time.
+const MOST_READ = 10_000;
+
 // Steps from one command to the next in the index, instead of reading every pending row.
 const UNHANDLED = `
   with recursive present (command) as (
@@ -35,14 +38,19 @@ const UNHANDLED = `
     from present where command is not null
   )
   select ${PENDING_COLUMNS} from present cross join lateral (
-    select * from onceward.pending_now_2
-    where app = $1 and command = present.command and due_at < now() - interval '1 hour' limit $2) p
+    select * from (
+      (select * from onceward.pending_now_2
+       where app = $1 and command = present.command and due_at < now() - interval '1 hour' limit ${MOST_READ})
+      union all
+      (select * from onceward.pending_now_2
+       where app = $1 and command = present.command and due_at is null and throttled_by is not null limit ${MOST_READ})) old
+    where not paused and (throttled_by is null or ready_at < now() - interval '1 hour') limit $2) p
   where not exists (
     select from onceward.workers
     where app = $1 and present.command = any(commands) and seen_at > now() - interval '1 hour')
   limit $2`;
 
-/** Requests that have been due for an hour in which no worker had their command. */
+/** Requests that have been due or throttled for an hour in which no worker had their command, unless they are paused. */
 export function findUnhandled(on: Queryable, app: string, limit: number): Promise<PendingRequest[]> {
   return selectPending(on, UNHANDLED, [app, limit]);
 }

@@ -169,7 +169,7 @@ begin
       end if;
       continue when cardinality(_shared) = 0;
       with woken as (
-        update onceward.pending set throttled_by = null, due_at = _now + ${ms('_lease_ms')}
+        update onceward.pending set throttled_by = null, ready_at = now(), due_at = _now + ${ms('_lease_ms')}
         where seq = any(array(
           select seq from onceward.pending where ${THROTTLED_KEY} = _key and throttled_by is not null
           order by seq limit least(_portion, cardinality(_shared)) for update skip locked))

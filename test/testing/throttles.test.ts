@@ -55,15 +55,15 @@ test("run skips to a call's turn, and past the wait that a provider asks for", a
 test('paused requests are left waiting, and no time is skipped for them', async () => {
   const throttle = hourly(1);
   const job = defineCommand({ name: 'job', input: z.null(), throttle, handle: () => 'done' });
-  const { once, run, settle, sql, now } = await kit.open(appOf(throttle, job));
+  const { once, run, settle, now } = await kit.open(appOf(throttle, job));
   const began = now();
   await run(job, null, { scope: 'a' });
   await run(job, null, { scope: 'a', requestId: 'throttled', horizonMs: 0 });
-  await sql(`insert into onceward.pauses (app, command, scope) values ('throttled', '', 'a')`);
+  await once.admin.pause({ scope: 'a' });
   await once.submit(job, null, { scope: 'a', requestId: 'later', runAt: new Date(+began + 2 * HOUR) });
   expect((await run(job, null, { scope: 'a', requestId: 'new', timeoutMs: 2000 })).status).toBe('queued');
   expect(minutesFrom(began, [now()])).toEqual([0]);
-  await sql('delete from onceward.pauses');
+  await once.admin.resume({ scope: 'a' });
   await settle();
   for (const id of ['throttled', 'later', 'new']) expect((await once.lookup(id, { scope: 'a' })).result).toBe('done');
 });

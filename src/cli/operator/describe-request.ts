@@ -41,7 +41,7 @@ function shown(value: unknown): string {
   return clip(JSON.stringify(value), SHOWN_CHARACTERS);
 }
 
-function section(heads: string[], rows: Cell[][]): string[] {
+export function section(heads: string[], rows: Cell[][]): string[] {
   return rows.length === 0 ? [] : ['', ...table([heads, ...rows])];
 }
 

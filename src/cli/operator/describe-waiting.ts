@@ -1,6 +1,7 @@
 import type { Answer } from '../../http/admin/operations.js';
 import type { Suspension } from '../../request/record.js';
 import { formatTime } from '../terminal.js';
+import { describeOrigin, describeTarget } from './describe-pause.js';
 
 type Waiting = NonNullable<Answer<'history'>['waiting']>;
 
@@ -21,12 +22,27 @@ function describeWait(wait: Extract<Waiting, { why: 'suspended' }>): string {
   return `${what} ${wait.cancellable ? '"onceward cancel" or ' : ''}"onceward abandon" ends the wait.`;
 }
 
+function describeThrottled({ throttle, ahead, until, heldBackBy }: Extract<Waiting, { why: 'throttled' }>): string {
+  const what = `It waits for a turn of the throttle ${throttle}`;
+  if (heldBackBy)
+    return `${what}. None is given while ${heldBackBy}, a worker of release 0.1, is live. Upgrade or stop it.`;
+  const when = until ? `, until ${formatTime(until)} at the soonest` : '';
+  return `${what}${when}. Requests of its scope and command ahead of it: ${ahead}${ahead >= 10_000 ? ' or more' : ''}.`;
+}
+
 export function whyWaiting(waiting: Waiting): string {
   switch (waiting.why) {
     case 'running':
       return 'A worker is running it.';
-    case 'ready':
-      return 'It is ready, and waits for a free worker.';
+    case 'ready': {
+      if (!waiting.scopeTurn) return 'It is ready, and waits for a free worker.';
+      const { ahead } = waiting.scopeTurn;
+      return `It is ready, and its scope takes turns with others. Requests of its scope ahead of it: ${ahead}${ahead >= 1000 ? ' or more' : ''}.`;
+    }
+    case 'throttled':
+      return describeThrottled(waiting);
+    case 'paused':
+      return `It is held by the pause of ${describeTarget(waiting.pause)}, since ${describeOrigin(waiting.pause)}. "onceward resume" ends that.`;
     case 'no_worker':
       return 'No live worker has its command.';
     case 'freed':
@@ -45,8 +61,9 @@ export function whyWaiting(waiting: Waiting): string {
     case 'held_back':
       return `Its next wait cannot begin while ${waiting.worker}, a worker of release 0.1, is live. Upgrade or stop it.`;
     case 'behind': {
-      const { requestId, command, status, suspendedAt } = waiting.head;
-      const state = suspendedAt === undefined ? status : `suspended at "${suspendedAt}"`;
+      const { requestId, command, status, suspendedAt, throttledBy, paused } = waiting.head;
+      const held = paused ? 'paused' : throttledBy && `waiting for the throttle ${throttledBy}`;
+      const state = suspendedAt === undefined ? (held ?? status) : `suspended at "${suspendedAt}"`;
       return `It is behind ${requestId} (${command}, ${state}). Requests of its entity ahead of it: ${waiting.ahead}.`;
     }
   }

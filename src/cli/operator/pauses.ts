@@ -1,25 +1,16 @@
 import type { PauseTarget } from '../../define/pauses.js';
-import type { Answer } from '../../http/admin/operations.js';
 import { SetupError } from '../../request/errors.js';
 import { clip, formatTime, table } from '../terminal.js';
+import { describeOrigin, describeTarget, type Pause } from './describe-pause.js';
 import { EXIT } from './exit.js';
 import { nextPageHint } from './requests.js';
 import type { Session } from './session.js';
 
-type Pause = Answer<'pause'>['pause'];
 type Options = PauseTarget & { note: string };
 
 function bodyOf({ command, scope, note }: Options): Options {
   if (command === undefined && scope === undefined) throw new SetupError('Pass --command, --scope, or both.');
   return { command, scope, note };
-}
-
-function describeTarget({ command = null, scope = null }: PauseTarget | Pause): string {
-  return `${command ?? 'every command'} in ${scope === null ? 'every scope' : `the scope ${JSON.stringify(scope)}`}`;
-}
-
-function describeOrigin({ at, actor, note }: Pause): string {
-  return `${formatTime(at)}, by ${actor}${note === null ? '' : ` (${JSON.stringify(clip(note, 200))})`}`;
 }
 
 function describeOthers(lead: string, pauses: Pause[]): string[] {

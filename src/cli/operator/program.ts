@@ -2,6 +2,7 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import { escapeControls } from '../terminal.js';
 import { act, redrive, resolve } from './actions.js';
 import { pageSize, pastTime, waitInMs } from './arguments.js';
+import { showBacklog } from './backlog.js';
 import { doctor, listSinks, purge, skipEvent } from './maintenance.js';
 import { listPauses, pauseWork, resumeWork } from './pauses.js';
 import { admit, discard, listEntries, showEntry } from './quarantine.js';
@@ -85,6 +86,9 @@ export function addOperatorCommands(program: Command): void {
       ]),
     )
     .action((options) => operate(options, (session) => list(session, options)));
+  operatorCommand(program, 'backlog', 'show the largest backlogs by scope, the throttles and the pauses').action(
+    (options) => operate(options, showBacklog),
+  );
   operatorCommand(program, 'submit', 'submit a file of envelopes, or one command')
     .argument('<FILE|COMMAND>', "a JSON Lines file, or - for stdin; with --id, a command's name")
     .argument('[INPUT]', "the command's input, as JSON")

@@ -9,6 +9,10 @@ export function number(value: number): string {
   return value.toLocaleString('en', { maximumFractionDigits: value < 10 ? 2 : 0 });
 }
 
+export function about(count: number, estimated: boolean): string {
+  return `${estimated && count > 0 ? 'about ' : ''}${number(count)}`;
+}
+
 export function counted(count: number, one: string, many = `${one}s`): string {
   return `${number(count)} ${count === 1 ? one : many}`;
 }

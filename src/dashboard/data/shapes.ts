@@ -1,4 +1,5 @@
 import type * as admin from '../../define/admin.js';
+import type { PauseTarget } from '../../define/pauses.js';
 import type { Answer } from '../../http/admin/operations.js';
 
 export type AppInfo = Answer<'app'>;
@@ -6,6 +7,7 @@ export type Machine = AppInfo['machines'][number];
 export type Overview = Answer<'overview'>;
 export type Sample = Overview['series'][number];
 export type Sink = Overview['sinks'][number];
+export type Pause = Overview['pauses']['items'][number];
 export type History = Answer<'history'>;
 export type Request = History['request'];
 export type Step = History['steps'][number];
@@ -38,6 +40,8 @@ export interface Bodies {
   cancel: Noted<Seen>;
   abandon: Noted<Seen>;
   resolve: Noted<Seen & Pick<admin.ResolveOptions, 'step' | 'outcome' | 'resume' | 'correct'>>;
+  pause: Noted<PauseTarget>;
+  resume: Noted<PauseTarget>;
   'quarantine.list': { state: Quarantined['state'] } & admin.PageOptions;
   'quarantine.admit': Noted<{ id: string; envelope?: unknown }>;
   'quarantine.discard': Noted<{ id: string }>;

@@ -8,6 +8,7 @@ import { Chart, type Measure, total } from '../parts/chart.js';
 import { Card, Heading, Notice, Table, Tabs } from '../parts/layout.js';
 import { Loaded } from '../parts/states.js';
 import { Badge } from '../parts/values.js';
+import { Backlogs, Pauses, Throttles } from './backlogs.js';
 import { inboxCount, parkedCount } from './inbox.js';
 
 const SPANS = new Map([
@@ -50,6 +51,7 @@ export function OverviewPage({ span = '1h' }: { span: string | undefined }): VNo
             <Alarms overview={overview} />
             <Tiles overview={overview} spanMs={spanMs} />
             <Suspended overview={overview} />
+            <Pauses overview={overview} />
             <Card
               title="Finished requests"
               tools={
@@ -74,6 +76,10 @@ export function OverviewPage({ span = '1h' }: { span: string | undefined }): VNo
               <Card title="Trouble">
                 <Chart series={overview.series} measures={TROUBLE} />
               </Card>
+            </div>
+            <div class="columns">
+              <Backlogs overview={overview} />
+              <Throttles overview={overview} />
             </div>
             <div class="columns">
               <Processes overview={overview} />
@@ -126,7 +132,9 @@ function Tiles({ overview, spanMs }: { overview: Overview; spanMs: number }): VN
     [
       'Backlog',
       number(backlog.count),
-      backlog.oldestAt ? `oldest ${between(backlog.oldestAt, at)}` : `${number(overview.scheduled)} scheduled`,
+      backlog.oldestAt
+        ? `${overview.backlogEstimated ? 'estimated, ' : ''}oldest ${between(backlog.oldestAt, at)}`
+        : `${number(overview.scheduled)} scheduled`,
       href('requests', { status: 'queued, not suspended' }),
     ],
     ['Duplicates absorbed', number(total(series, 'duplicates')), `in ${duration(spanMs)}`],

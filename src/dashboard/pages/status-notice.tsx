@@ -7,6 +7,7 @@ import { KeptNote } from '../parts/kept-note.js';
 import { Notice } from '../parts/layout.js';
 import { RequestLink } from '../parts/request-table.js';
 import { Time } from '../parts/values.js';
+import { describePaused, describeScopeTurn, describeThrottled } from './turn-notice.js';
 import { type Description, describeWait } from './wait-notice.js';
 
 /** What became of a request, or why it waits, in plain words, with what can be done about it. */
@@ -98,7 +99,12 @@ function whyWaiting(history: History, waiting: Waiting): Description {
       ];
     case 'running':
       return ['busy', 'A worker is running it', `This is attempt ${request.attempts}.`];
+    case 'throttled':
+      return describeThrottled(waiting);
+    case 'paused':
+      return describePaused(waiting.pause);
     case 'ready':
+      if (waiting.scopeTurn) return describeScopeTurn(waiting.scopeTurn.ahead);
       return [
         'busy',
         'It is ready to run',
@@ -150,6 +156,7 @@ function whyWaiting(history: History, waiting: Waiting): Description {
     }
     case 'behind': {
       const { head, ahead } = waiting;
+      const held = head.paused ? 'paused' : head.throttledBy && `waiting for the throttle ${head.throttledBy}`;
       const stuck = head.status === 'parked';
       return [
         stuck ? 'warn' : 'busy',
@@ -157,7 +164,7 @@ function whyWaiting(history: History, waiting: Waiting): Description {
         <>
           Requests for <bdi>{request.entity}</bdi> run one at a time. First in line is{' '}
           <RequestLink request={{ ...head, scope: request.scope }} /> ({head.command}), which is{' '}
-          {head.suspendedAt === undefined ? head.status : `suspended at “${head.suspendedAt}”`}.
+          {head.suspendedAt === undefined ? (held ?? head.status) : `suspended at “${head.suspendedAt}”`}.
           {stuck && ' The line moves once that one is put right.'}
         </>,
       ];

@@ -18,6 +18,8 @@ export function checkWork(state: Standing, commands: string[]): Check[] {
     checkWorkers(state, commands),
     checkBacklog(state),
     ...describeSuspended(state),
+    ...describeThrottled(state),
+    ...checkPauses(state),
     ...checkParked(state),
     quarantined > 0
       ? warn(
@@ -36,10 +38,10 @@ export function checkWork(state: Standing, commands: string[]): Check[] {
   ];
 }
 
-function checkWorkers({ workers, backlog, running, scheduled }: Standing, commands: string[]): Check {
+function checkWorkers({ workers, backlog, running, scheduled, throttled }: Standing, commands: string[]): Check {
   const remedy = 'Start "onceward work APP" with this release of the app.';
   // A suspended workflow needs no worker until its wait is over, and is then part of the backlog.
-  const waiting = backlog.count + running + scheduled;
+  const waiting = backlog.count + running + scheduled + throttled.count;
   if (workers.length === 0 && commands.length > 0) {
     if (waiting === 0) return warn('workers', 'No worker is live, and no request needs one yet.', remedy);
     return fail('workers', `No worker is live. Unfinished requests: ${waiting}.`, remedy);
@@ -49,10 +51,10 @@ function checkWorkers({ workers, backlog, running, scheduled }: Standing, comman
   return ok('workers', `Live workers: ${workers.length}.`);
 }
 
-function checkBacklog({ at, backlog: { count, oldestAt } }: Standing): Check {
+function checkBacklog({ at, backlog: { count, oldestAt }, backlogEstimated }: Standing): Check {
   if (!oldestAt) return ok('backlog', 'No request is waiting to run.');
   const ageMs = Number(at) - Number(oldestAt);
-  const detail = `Requests waiting to run: ${count}, the oldest for ${Math.floor(ageMs / 1000)} s.`;
+  const detail = `Requests waiting to run: ${backlogEstimated ? 'about ' : ''}${count}, the oldest for ${Math.floor(ageMs / 1000)} s.`;
   if (ageMs < STUCK_MS) return ok('backlog', detail);
   const remedy =
     'Run "onceward list --status queued --no-suspended", then "onceward status ID" to see what holds one up. If nothing does, add workers.';
@@ -65,6 +67,17 @@ function describeSuspended({ suspended, behindSuspended, estimated }: Standing):
   if (count === 0) return [];
   const about = estimated ? 'about ' : '';
   return [ok('suspended', `Workflows that wait: ${about}${count}. Requests behind them: ${behindSuspended}.`)];
+}
+
+function describeThrottled({ throttled: { count, estimated } }: Standing): Check[] {
+  return count > 0 ? [ok('throttles', `Requests that wait for a turn: ${estimated ? 'about ' : ''}${count}.`)] : [];
+}
+
+/** No alert counts paused requests, so a pause that was forgotten shows only here. */
+function checkPauses({ pauses, paused: { count, estimated } }: Standing): Check[] {
+  if (pauses.total === 0) return [];
+  const detail = `Pauses in force: ${pauses.total}. Requests that they hold: ${estimated ? 'about ' : ''}${count}.`;
+  return [warn('pauses', detail, 'Run "onceward backlog" to see them, and "onceward resume" to end one.')];
 }
 
 function checkParked({ parked }: Standing): Check[] {
