@@ -122,7 +122,14 @@ export function wire(app: App, adapters: Adapters): Entrances {
     },
     clock,
   );
-  const throttles = new Throttles(app, postgres, (line, hints) => wakeups.emit('lineReady', line, hints), streaks, log);
+  const throttles = new Throttles(
+    app,
+    postgres,
+    (line, hints) => wakeups.emit('lineReady', line, hints),
+    (line): boolean => scheduler.has(line),
+    streaks,
+    log,
+  );
   const store = new StepStore(postgres);
   const lateAnswers = new LateAnswers(app, postgres, afterCommit.requestDue, log);
   const workflows = new WorkflowExecutor(

@@ -52,6 +52,11 @@ export class Scheduler {
     return this.policy.working;
   }
 
+  /** Whether the line is running in this process, or waits here for a slot. */
+  has(line: Line): boolean {
+    return this.lines.has(line);
+  }
+
   /** Resolves when a lane may have gained room. A `Wakeup` serves one waiter, so all callers share one wait. */
   waitForRoom(): Promise<void> {
     this.roomWait ??= this.roomFreed.wait(ROOM_WAIT_MS).then(() => {

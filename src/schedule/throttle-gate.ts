@@ -32,6 +32,8 @@ interface Ask {
 export interface GateEvents {
   /** A request that waited in Postgres has its turn now. */
   woken(line: LineName, tried: boolean): void;
+  /** Whether this process runs the line, or is about to. */
+  isHere(line: Line): boolean;
   heldBack(olderWorker: string): void;
 }
 
@@ -136,9 +138,9 @@ export class ThrottleGate {
   private async round(): Promise<void> {
     const { app, postgres, throttle } = this;
     const { leaseMs } = postgres;
+    const reported = this.takeReportable();
     const asks = [...groupBy(this.asks, ({ part, ahead }) => `${ahead} ${part}`).values()];
     this.asks = [];
-    const reported = this.takeReportable();
     if (!this.waking && asks.length + reported.length === 0) return;
     const reports = reported.map((turn) => turn.report());
     const sentAt = performance.now();
@@ -176,14 +178,29 @@ export class ThrottleGate {
   private takeReportable(): HeldTurn[] {
     for (const [line, turn] of this.reserved) {
       if (turn.isUsable) continue;
-      this.reserved.delete(line);
       turn.end();
+      if (this.waking && this.events.isHere(line)) this.replaceReserved(line, turn);
+      else this.reserved.delete(line);
     }
     const renews = this.throttle.concurrency !== undefined && performance.now() - this.renewedAt > this.staleMs / 2;
     if (renews) this.renewedAt = performance.now();
     const turns = [...(renews ? this.held : this.changed)];
     this.changed.clear();
     return turns;
+  }
+
+  /**
+   * Asks for a fresh turn in the round that gives the stale one back. Otherwise a workflow whose replay outlasts a turn
+   * would lose each one to the next in the queue, and a queue of such workflows would never move.
+   */
+  private replaceReserved(line: Line, stale: HeldTurn): void {
+    const replace = (answer?: TurnAnswer): void => {
+      const fresh = answer?.kind === 'granted' ? (answer.turn as HeldTurn) : undefined;
+      if (this.reserved.get(line) !== stale) fresh?.end();
+      else if (fresh) this.reserved.set(line, fresh);
+      else this.reserved.delete(line);
+    };
+    this.asks.push({ part: stale.part, ahead: true, answer: replace, fail: () => replace() });
   }
 
   private answer(asks: Ask[], given: RoundResult['answers'][number] | undefined, times: RoundTimes): void {

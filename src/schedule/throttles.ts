@@ -29,6 +29,7 @@ export class Throttles implements TurnSource {
     app: App,
     postgres: Postgres,
     offer: (line: LineName, hints: Partial<ReadyLine>) => void,
+    isHere: (line: Line) => boolean,
     streaks: Streaks,
     private readonly log: Logger,
   ) {
@@ -43,6 +44,7 @@ export class Throttles implements TurnSource {
     for (const [name, throttle] of app.throttles) {
       const gate = new ThrottleGate(app, throttle, postgres, streak, {
         woken: (line, tried) => offer(line, { hasTurn: true, claimFirst: tried }),
+        isHere,
         heldBack: (worker) => this.warnOfOlderWorker(name, worker),
       });
       const handlers = [...app.commands.values()].filter((each) => each.throttle?.name === name && !hasSteps(each));
