@@ -74,14 +74,16 @@ class Campaign {
     const { stage, tally } = this;
     const watching = setInterval(() => this.#watch(), WATCH_MS);
     try {
+      const fromMs = Date.now();
       await this.#send();
       await this.#turns.ended();
+      const period = { fromMs, untilMs: Date.now() };
       this.#phase = 'draining';
       for (const { place } of stage.members.values()) place.wires.postgres.restore();
-      const left = await comeToRest(stage, this.#callers, this.#producers);
+      const left = await comeToRest(stage, this.#callers, this.#producers, period);
       if (left) this.report('stuck', 'after the last fault', `this was left: ${left}`);
       this.#phase = 'checking';
-      const evidence = await gather(stage, this.#callers);
+      const evidence = await gather(stage, this.#callers, period);
       tally.violations = tally.violations.concat(check(evidence));
       tally.count(evidence, this.#callers);
       this.#watch();

@@ -7,6 +7,21 @@ const scope = 's';
 const told = (at, status, detail = '') => ({ askedAt: at, heardAt: at + 1, status, detail });
 const effect = (id, step, amount, balance, version) => ({ scope, id, step, account: 0, amount, balance, version });
 
+const run = (startMs, endMs, more) => ({ throttle: 'all', scope, pid: 1, startMs, endMs, ...more });
+const tick = (forMs, atMs = forMs) => ({ forMs, atMs });
+
+/** Each throttle is used to its limits and no further: three starts in 100 ms, and two runs at once. */
+function soundThrottling() {
+  const limit = { rate: { count: 3, perMs: 100 }, concurrency: 2 };
+  const full = (more) => [run(70, 90, more), run(80, 95, more), run(90, 99, more), run(170, 171, more)];
+  return {
+    limits: { all: { ...limit, perScope: false }, each: { ...limit, perScope: true } },
+    runs: [...full(), ...full({ throttle: 'each' }), ...full({ throttle: 'each', scope: 'other' })],
+    freezes: [],
+    keptMs: 1000,
+  };
+}
+
 /** A transition with an event, and then a charge, on one account. */
 function sound() {
   const intent = (id, kind, input, at, result) => ({
@@ -28,6 +43,8 @@ function sound() {
     bookings: [{ number: 1, scope, id: 'b', amount: 30 }],
     saidAbsent: new Set(),
     deliveries: { sink: [{ eventId: 'e', scope, id: 'a', step: 'move', version: 1 }] },
+    throttling: soundThrottling(),
+    ticking: { everyMs: 1000, fromMs: 500, untilMs: 3000, ticks: [1000, 2000, 3000].map((ms) => tick(ms)) },
   };
 }
 
@@ -158,6 +175,39 @@ test.for([
   const evidence = soundWaits();
   spoil(evidence);
   expect(check(evidence).map((violation) => violation.rule)).toContain(rule);
+});
+
+const frozen = { pid: 2, fromMs: 0, untilMs: 100 };
+const late = (startMs, pid = 2) => run(startMs, startMs + 1, { pid });
+
+test.for([
+  ['a fourth start in a span that crosses a round time', [late(169.9)], [], ['over-rate']],
+  ['a fourth start from another scope', [run(110, 111, { scope: 'other' })], [], ['over-rate']],
+  ["a fourth start in one scope's part", [run(110, 111, { throttle: 'each' })], [], ['over-rate']],
+  ['a third run at once', [run(-500, 85)], [], ['over-concurrency']],
+  ['a run that has outlasted its turn', [run(-1000, 85)], [], []],
+  ['the first start of a worker that was frozen', [late(110)], [frozen], []],
+  ['its second start', [late(110), late(120)], [frozen], ['over-rate']],
+  ['a start of another worker meanwhile', [late(110, 3)], [frozen], ['over-rate']],
+  ['a start before the freeze', [late(110)], [{ ...frozen, fromMs: 111, untilMs: 300 }], ['over-rate']],
+])('throttles: %s', ([, runs, freezes, rules]) => {
+  const evidence = sound();
+  evidence.throttling.runs.push(...runs);
+  evidence.throttling.freezes = freezes;
+  expect([...new Set(check(evidence).map(({ rule }) => rule))]).toEqual(rules);
+});
+
+test.for([
+  ['tick-lost', 'the first', (ticks) => ticks.shift()],
+  ['tick-lost', 'one in between', (ticks) => ticks.splice(1, 1)],
+  ['tick-lost', 'the last', (ticks) => ticks.pop()],
+  ['tick-doubled', 'one that ran twice', (ticks) => ticks.push(tick(2000, 2500))],
+  ['tick-unwanted', 'one that ran early', (ticks) => ticks.push(tick(4000, 3999))],
+  ['tick-unwanted', 'one at another time', (ticks) => ticks.push(tick(2001))],
+])('the rule "%s" fires for %s', ([rule, , spoil]) => {
+  const evidence = sound();
+  spoil(evidence.ticking.ticks);
+  expect(check(evidence).map((violation) => violation.rule)).toEqual([rule]);
 });
 
 test('the checker imports nothing from outside its folder', () => {

@@ -6,6 +6,7 @@ import type { Producers } from './producers.js';
 import type { Mood } from './provider.js';
 import type { Stopwatch } from './recovery.js';
 import { APIS, KAFKA_WORKERS, LEASE_MS, QUEUE, type Stage, WORKERS } from './stage.js';
+import { steadyMs } from './subject/run-log.js';
 
 export interface Scene {
   stage: Stage;
@@ -54,9 +55,11 @@ async function kill(member: Member): Promise<void> {
   await member.start();
 }
 
-async function freeze({ child }: Member, dice: Dice): Promise<void> {
+async function freeze({ child }: Member, dice: Dice, { stage }: Scene): Promise<void> {
+  const fromMs = steadyMs();
   child?.freeze();
   await sleep(dice.between(1.2 * LEASE_MS, 2 * LEASE_MS));
+  if (child?.pid) stage.freezes.push({ pid: child.pid, fromMs, untilMs: steadyMs() });
   child?.thaw();
 }
 
@@ -82,10 +85,10 @@ function providerMood(mood: Mood): () => Fault {
 /** A fault that returns `false` found nothing to spoil, and is not counted. */
 export const FAULTS = {
   'worker-killed': onProcess(WORKERS, kill),
-  'worker-frozen': onProcess(WORKERS, async (member, dice, { stopwatch }) => {
-    stopwatch.sendSlowWorkflows();
+  'worker-frozen': onProcess(WORKERS, async (member, dice, scene) => {
+    scene.stopwatch.sendSlowWorkflows();
     await sleep(dice.between(200, 1500));
-    await freeze(member, dice);
+    await freeze(member, dice, scene);
   }),
   'worker-stopped': onProcess(WORKERS, (member) => member.stop().then(() => member.start())),
   'worker-wrong-clock': onProcess(WORKERS, async (member, dice) => {

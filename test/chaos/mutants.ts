@@ -82,4 +82,25 @@ export const MUTANTS: Record<string, Mutant> = {
     faults: ['commit-reply-lost'],
     rule: 'wake-lost',
   },
+  // A throttle gives turns without regard to those that it gave before.
+  'no-shared-rate': {
+    patches: [{ under: 'esm/schedule/turns-sql.js', find: '_ends[cardinality(_ends) - _count + next]', put: 'null' }],
+    faults: ['postgres-crashed'],
+    rule: 'over-rate',
+  },
+  // A throttle gives turns without regard to the work that is still running.
+  'no-shared-concurrency': {
+    patches: [{ under: 'esm/schedule/turns-sql.js', find: '_concurrency - _running', put: '_concurrency' }],
+    faults: ['provider-hangs'],
+    rule: 'over-concurrency',
+  },
+  // Workers do not lock a schedule that is due, and each gives its tick an id of its own.
+  'no-tick-id': {
+    patches: [
+      { under: 'esm/accept/ticks/ticks-sql.js', find: 'for update skip locked', put: '' },
+      { under: 'esm/accept/ticks/recorder.js', find: 'tickId(name,', put: 'tickId(name + process.pid,' },
+    ],
+    faults: ['commit-reply-lost'],
+    rule: 'tick-doubled',
+  },
 };

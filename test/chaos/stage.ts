@@ -10,7 +10,7 @@ import { openPool, Postgres } from '../support/postgres.js';
 import { V8_FLAGS } from '../support/programs.js';
 import { FaultProxy } from '../support/proxy.js';
 import { Redis } from '../support/redis.js';
-import type { Report } from './checker/evidence.js';
+import type { Freeze, Report } from './checker/evidence.js';
 import { ACCOUNTS, OPENING_BALANCE, SCOPES } from './load.js';
 import { Member, type Product, runCli } from './member.js';
 import { Provider } from './provider.js';
@@ -28,6 +28,7 @@ const TABLES = `
   create table accounts (scope text, id int, status text, balance int, version int, primary key (scope, id));
   create table effects (scope text, id text, step text, account int, amount int, balance int, version int);
   create table marks (scope text, id text, name text, saw text, "atMs" float8);
+  create table ticks ("forMs" float8, "atMs" float8);
   insert into accounts select scope, id, 'open', ${OPENING_BALANCE}, 0
   from unnest('{${SCOPES}}'::text[]) scope, generate_series(0, ${ACCOUNTS - 1}) id;
   analyze accounts`;
@@ -43,6 +44,9 @@ export class Stage {
   kafka!: Kafka;
   /** A port of ours that refuses everything, for Redis to be the replica of. */
   deadEnd!: FaultProxy;
+  /** Where the processes run, and keep their notes. */
+  folder!: string;
+  readonly freezes: Freeze[] = [];
   readonly members = new Map<string, Member>();
   readonly #endings: (() => unknown)[] = [];
 
@@ -54,6 +58,7 @@ export class Stage {
   async open(patches: Patch[], bundled = false): Promise<void> {
     const folder = temporaryFolder('chaos');
     this.#endings.push(folder.remove);
+    this.folder = folder.path;
     installProduct(folder.path, patches);
     const shipped = { folder: folder.path, main: 'dist/esm/cli/main.js', app: join(folder.path, 'app.js') };
     const product = {

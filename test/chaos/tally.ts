@@ -1,5 +1,6 @@
 import type { Callers } from './callers.js';
 import { type Evidence, groupBy, KINDS, keyOf, SLIPS, type Violation } from './checker/evidence.js';
+import { checkThrottles } from './checker/throttles.js';
 import { FAULT_NAMES, type FaultName } from './faults.js';
 import { TIMED_FAULTS } from './schedule.js';
 import { LEASE_MS } from './stage.js';
@@ -23,7 +24,10 @@ export class Tally {
     return this.#counts.get(name) ?? 0;
   }
 
-  count({ intents, misfits, marks, bookings, deliveries }: Evidence, { copies, operators }: Callers): void {
+  count(
+    { intents, misfits, marks, bookings, deliveries, throttling, ticking }: Evidence,
+    { copies, operators }: Callers,
+  ): void {
     for (const { kind, input, answers, wakeups } of intents) {
       const status = answers.at(-1)?.status ?? '';
       this.#add(`${kind} ${OUTCOMES.includes(status) ? status : 'other'}`);
@@ -44,6 +48,11 @@ export class Tally {
     this.#add('reused ids, bad messages', misfits.length);
     this.#add("provider's bookings", bookings.length);
     this.#add('events delivered', Object.values(deliveries).flat().length);
+    const { atRate, atConcurrency } = checkThrottles(throttling, () => undefined);
+    this.#add('throttled runs', throttling.runs.length);
+    this.#add('at the rate', atRate);
+    this.#add('at the concurrency', atConcurrency);
+    this.#add('ticks', ticking.ticks.length);
   }
 
   countFault(name: FaultName, overlaps: boolean): void {
@@ -86,6 +95,8 @@ export class Tally {
       ...counted([...Object.values(WINNERS), 'children'].map((winner) => `ended by ${winner}`)),
       ...counted(['signals in time', 'signals repeated', 'signals late', 'cancels accepted', 'cancels refused']),
       ...counted(['children joined']),
+      'Throttles and the schedule',
+      ...counted(['throttled runs', 'at the rate', 'at the concurrency', 'ticks']),
       'Faults',
       ...counted([...FAULT_NAMES, 'begun during another']),
       `Recovery${row('', 'timed', 'longest', 'target').slice(8)}`,

@@ -2,6 +2,8 @@ import { checkAccounts, checkMoney } from './accounts.js';
 import { checkEvents } from './events.js';
 import { type Evidence, groupBy, keyOf, type Report, type Violation } from './evidence.js';
 import { checkAnswers, checkEnding, checkGuard, checkSteps } from './requests.js';
+import { checkThrottles } from './throttles.js';
+import { checkTicks } from './ticks.js';
 import { checkWaiter } from './waits.js';
 
 /** Judges a campaign. This folder imports nothing from outside itself. */
@@ -34,5 +36,7 @@ export function check(evidence: Evidence): Violation[] {
   checkAccounts(evidence, intents, report);
   checkMoney(evidence, bookings, report);
   checkEvents(evidence, intents, effects, report);
+  checkThrottles(evidence.throttling, report);
+  checkTicks(evidence.ticking, report);
   return violations;
 }

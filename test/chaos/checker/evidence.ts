@@ -1,5 +1,6 @@
 // All that the checker knows. Times are ticks of one counter in the campaign's process, except
 // that those that are named atMs or heardAtMs are on the machine's clock, which Postgres shares.
+// Those of ticks are on that clock too, and those of runs and freezes are on the machine's monotonic clock.
 
 export const KINDS = [
   'transition',
@@ -131,6 +132,50 @@ export interface Delivery extends Pick<Effect, 'scope' | 'id' | 'step' | 'versio
   eventId: string;
 }
 
+export interface Limit {
+  rate: { count: number; perMs: number };
+  concurrency: number;
+  perScope: boolean;
+}
+
+/** One throttled `send`, `reconcile` or handler, as the app's own code timed it. */
+export interface Run {
+  throttle: string;
+  scope: string;
+  pid: number;
+  startMs: number;
+  endMs: number;
+}
+
+export interface Freeze {
+  pid: number;
+  fromMs: number;
+  untilMs: number;
+}
+
+export interface Throttling {
+  /** By the throttle's name. */
+  limits: Record<string, Limit>;
+  runs: Run[];
+  freezes: Freeze[];
+  /** How long a run is sure to keep its turn. After that, a worker that cannot reach Postgres may count as dead. */
+  keptMs: number;
+}
+
+/** A row that a schedule's tick wrote, with no constraint: the time that it was for, and the time at which it ran. */
+export interface Tick {
+  forMs: number;
+  atMs: number;
+}
+
+export interface Ticking {
+  everyMs: number;
+  /** Every time of the schedule between these two must have had its tick. */
+  fromMs: number;
+  untilMs: number;
+  ticks: Tick[];
+}
+
 export interface Evidence {
   intents: Intent[];
   misfits: Misfit[];
@@ -144,6 +189,8 @@ export interface Evidence {
   saidAbsent: Set<string>;
   /** By sink, in order of arrival. */
   deliveries: Record<string, Delivery[]>;
+  throttling: Throttling;
+  ticking: Ticking;
 }
 
 export interface Violation {

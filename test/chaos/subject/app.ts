@@ -9,8 +9,9 @@ import {
   webhookSink,
 } from 'onceward';
 import type { Answer, Input, Kind } from '../checker/evidence.js';
-import { callProvider, commands } from './commands.js';
+import { callProvider, commands, throttles } from './commands.js';
 import { type SignalCall, sendSignal } from './signal-route.js';
+import { tick, ticker } from './ticker.js';
 import { waiters } from './waiters.js';
 
 export interface Call {
@@ -68,7 +69,9 @@ function guard(once: Once, { scope, id, kind, input }: Call): Promise<unknown> {
 
 export default defineApp({
   name: 'chaos',
-  commands: [...commands, ...waiters],
+  commands: [...commands, ...waiters, tick],
+  throttles: Object.values(throttles),
+  schedules: [ticker],
   expose: [...commands, ...waiters],
   requireScope: true,
   cacheMs: 5000,

@@ -4,6 +4,7 @@ import {
   type CallOptions,
   defineCommand,
   defineMachine,
+  defineThrottle,
   defineTransition,
   defineWorkflow,
   notSent,
@@ -12,6 +13,8 @@ import {
 } from 'onceward';
 import { z } from 'zod';
 import { post } from '../post.js';
+import { LIMITS } from './limits.js';
+import { noted } from './run-log.js';
 import { slip } from './slips.js';
 
 const accounts = pgTable('accounts', {
@@ -60,6 +63,11 @@ interface Request {
 interface Charge {
   booking?: number;
 }
+
+export const throttles = {
+  calls: defineThrottle({ name: 'calls', ...LIMITS.calls }),
+  handlers: defineThrottle({ name: 'handlers', ...LIMITS.handlers }),
+};
 
 export const CALL_MS = 1500;
 const SLOW_MS = 800;
@@ -125,17 +133,23 @@ const handler = defineCommand({
   name: 'handler',
   ...common,
   entity,
-  async handle(context) {
-    const { input, requestId, attempt } = context;
-    const after = await book(context, context, 'debit', -input.amount);
-    const credit = context.submit('credit', transition, { account: input.to, amount: input.amount, parent: requestId });
-    if (input.plant === 'forgets-await' && attempt === 1) return after;
-    await credit;
-    await dawdle(context);
-    await slip(context, input.plant, attempt);
-    sabotage(input, attempt);
-    return after;
-  },
+  throttle: throttles.handlers,
+  handle: (context) =>
+    noted(throttles.handlers, context, async () => {
+      const { input, requestId, attempt } = context;
+      const after = await book(context, context, 'debit', -input.amount);
+      const credit = context.submit('credit', transition, {
+        account: input.to,
+        amount: input.amount,
+        parent: requestId,
+      });
+      if (input.plant === 'forgets-await' && attempt === 1) return after;
+      await credit;
+      await dawdle(context);
+      await slip(context, input.plant, attempt);
+      sabotage(input, attempt);
+      return after;
+    }),
 });
 
 type ChargeOptions = Pick<CallOptions<{ scope: string; id: string }, Charge>, 'resendWithinMs' | 'reconcile'>;
@@ -149,6 +163,8 @@ function charge(name: string, options: ChargeOptions) {
     async handle(request) {
       const { input, scope, requestId, step } = request;
       const { amount } = input;
+      // A slow replay keeps its turn idle, and each freeze comes with ten slow keyed workflows of one scope.
+      const throttle = input.plant === 'slow' && options.resendWithinMs ? undefined : throttles.calls;
       await dawdle(request);
       await step.transaction('reserve', (own) => book(own, request, 'reserve', -amount));
       await dawdle(request);
@@ -162,8 +178,11 @@ function charge(name: string, options: ChargeOptions) {
           disputed: input.plant === 'disputed',
         },
         timeoutMs: CALL_MS,
-        send: ({ request, idempotencyKey }) =>
-          callProvider('book', { ...request, key: options.resendWithinMs ? idempotencyKey : undefined }),
+        throttle,
+        send: ({ request, idempotencyKey, signal }) =>
+          noted(throttle, { scope, signal }, () =>
+            callProvider('book', { ...request, key: options.resendWithinMs ? idempotencyKey : undefined }),
+          ),
       });
       await dawdle(request);
       if (booking) return { ...(await step.transaction('settle', (own) => book(own, request, 'settle', 0))), booking };
@@ -178,8 +197,8 @@ export const commands = [
   handler,
   charge('workflow.keyed', { resendWithinMs: 3_600_000 }),
   charge('workflow.lookup', {
-    async reconcile({ request }) {
-      const value = await callProvider('find', request);
+    async reconcile({ request, signal }) {
+      const value = await noted(throttles.calls, { scope: request.scope, signal }, () => callProvider('find', request));
       return value.booking ? { kind: 'done', value } : { kind: 'absent' };
     },
   }),

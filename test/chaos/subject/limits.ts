@@ -1,0 +1,9 @@
+import type { Limit } from '../checker/evidence.js';
+
+/** The spans are short, so that bursts reach the limits often while the load as a whole stays below them. */
+export const LIMITS = {
+  calls: { rate: { count: 3, perMs: 120 }, concurrency: 2, perScope: true },
+  handlers: { rate: { count: 4, perMs: 100 }, concurrency: 3, perScope: false },
+} satisfies Record<string, Limit>;
+
+export const EVERY_SECOND = { cron: '* * * * * *', everyMs: 1000 };
