@@ -140,6 +140,7 @@ export function wire(app: App, adapters: Adapters): Entrances {
     postgres,
     policy,
     (line, hints) => wakeups.emit('lineReady', line, hints),
+    (line): boolean => scheduler.has(line),
     streaks,
     log,
   );

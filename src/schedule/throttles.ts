@@ -31,6 +31,7 @@ export class Throttles implements TurnSource {
     postgres: Postgres,
     policy: AdmissionPolicy,
     offer: (line: LineName, hints: Partial<ReadyLine>) => void,
+    isHere: (line: Line) => boolean,
     streaks: Streaks,
     private readonly log: Logger,
   ) {
@@ -46,6 +47,7 @@ export class Throttles implements TurnSource {
       const gate = new ThrottleGate(app, throttle, postgres, streak, {
         woken: (line, tried) => offer(line, { hasTurn: true, claimFirst: tried }),
         roomFor: (command) => policy.roomForTurns(command),
+        isHere,
         heldBack: (worker) => this.warnOfOlderWorker(name, worker),
       });
       const handlers = [...app.commands.values()].filter((each) => each.throttle?.name === name && !hasSteps(each));
