@@ -6,7 +6,9 @@ import { ROOT } from '../../test/support/programs.js';
 interface Helpers {
   onceward: typeof import('../helpers/onceward.js');
   'bare-fastify': typeof import('../helpers/bare-fastify.js');
+  throttled: typeof import('../helpers/throttled.js');
   provider: typeof import('../helpers/provider.js');
+  ticking: typeof import('../helpers/ticking.js');
 }
 
 type Call<Module> = <Name extends keyof Module>(

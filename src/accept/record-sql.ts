@@ -64,11 +64,23 @@ end
 $$`,
 );
 
-const RECORD = `select ${asMs('now()')} as "createdAt", array_to_string(
-  ${recordFunction.name}($1, $2, $3, $4, ${splitLines('$5')}, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15), ',', '') as seqs`;
+const CALL = `${recordFunction.name}($1, $2, $3, $4, ${splitLines('$5')}, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)`;
+const answerWith = (seqs: string): string =>
+  `select ${asMs('now()')} as "createdAt", array_to_string(${seqs}, ',', '') as seqs`;
+const record = (condition: string): string => answerWith(CALL) + condition;
+
+// It is one statement, so that a request never commits without its supersession. A duplicate has no number, and leaves none.
+const recordSuperseding = (condition: string): string => `
+  with recorded as materialized (select ${CALL} as seqs${condition}), noted as (
+    insert into onceward.supersessions (app, seq, line, command, request_id)
+    select $1, seq, line, command, id
+    from recorded, unnest(seqs, $7, $4, $3, $16::boolean[]) as sent (seq, line, command, id, supersedes)
+    where supersedes and seq is not null)
+  ${answerWith('seqs')} from recorded`;
+
 // An insert waits for any open transaction that holds the same key, and the rest of its batch must not.
 export const KEY_WAIT_MS = 50;
-const RECORD_ALONE = `${RECORD} where set_config('lock_timeout', '${KEY_WAIT_MS}', true) is not null`;
+const LIMIT_WAIT = ` where set_config('lock_timeout', '${KEY_WAIT_MS}', true) is not null`;
 
 /** Gives `undefined` for a request whose id was taken. `alone` says that the statement is a transaction of its own. */
 export async function insertRequests(
@@ -79,7 +91,9 @@ export async function insertRequests(
 ): Promise<(Created | undefined)[]> {
   // Postgres pads a short array with nulls, so a column that no request uses is sent empty.
   const rare = (pick: (request: NewRequest) => unknown): unknown[] => (requests.some(pick) ? requests.map(pick) : []);
-  const [answer] = await queryRows<{ createdAt: number; seqs: string }>(on, alone ? RECORD_ALONE : RECORD, [
+  const superseding = rare(({ supersedes }) => supersedes);
+  const text = (superseding.length > 0 ? recordSuperseding : record)(alone ? LIMIT_WAIT : '');
+  const [answer] = await queryRows<{ createdAt: number; seqs: string }>(on, text, [
     app,
     requests.map(({ scope }) => scope),
     requests.map(({ requestId }) => requestId),
@@ -95,6 +109,7 @@ export async function insertRequests(
     rare(({ claim }) => claim?.ifLost),
     rare(({ claim }) => claim?.fence),
     randomUUID(),
+    ...(superseding.length > 0 ? [superseding] : []),
   ]);
   const { createdAt = 0, seqs = '' } = answer ?? {};
   const numbers = seqs.split(',');

@@ -4,6 +4,9 @@ import type { ParkReason, RequestRecord, Status } from '../request/record.js';
 import type { Check } from './checks.js';
 import type { OuterTransaction } from './database.js';
 import type { Overview, Purged, SinkState, Waiting } from './overview.js';
+import type { Page, PageOptions } from './pages.js';
+import type { Pause, PauseLogEntry, PauseResult, PauseTarget, ResumeResult } from './pauses.js';
+import type { AdminSchedules } from './schedule-api.js';
 import type { MessageLabels } from './sources.js';
 
 /** Who took an operator's action, and why. Both are recorded with the action. */
@@ -24,6 +27,11 @@ export interface Precondition {
 
 export interface ActionOptions extends Signature, Precondition {
   scope?: string | undefined;
+}
+
+export interface RescheduleOptions extends ActionOptions {
+  /** The request runs no earlier than this. A time in the past makes it ready now. */
+  runAt: Date;
 }
 
 export interface ResolveOptions extends ActionOptions {
@@ -61,18 +69,7 @@ export interface ListFilter {
   until?: Date | undefined;
 }
 
-export interface PageOptions {
-  /** How many items a page holds. Default 50, at most 1,000. A page also ends once it holds 8 MiB. */
-  limit?: number | undefined;
-  /** Where to continue: the `next` of the previous page. */
-  cursor?: string | undefined;
-}
-
-/** One page of a list, newest first. `next` is the cursor of the following page, if there is one. */
-export interface Page<Item> {
-  items: Item[];
-  next: string | undefined;
-}
+export type { Page, PageOptions };
 
 /** Someone's choice to keep a request parked, made by a resolve with `resume: false`. */
 export interface KeptParked {
@@ -114,10 +111,12 @@ export interface HistoryEntry {
   at: Date;
   event:
     | 'accepted'
+    | 'fired'
     | 'failed'
     | 'parked'
     | 'redriven'
     | 'woken'
+    | 'rescheduled'
     | 'wait_cancelled'
     | 'resolved'
     | 'abandoned'
@@ -143,6 +142,13 @@ export interface Sinks {
   list(): Promise<SinkState[]>;
   /** Gives up on one failing event for one sink, so that those behind it go on. */
   skip(sink: string, eventId: string, options?: Signature & Precondition): Promise<void>;
+}
+
+export interface Pauses {
+  /** Lists the pauses that are in force. */
+  list(options?: PageOptions): Promise<Page<Pause>>;
+  /** Lists each pause and resume that changed something. An entry is kept for as long as a request's id is. */
+  log(options?: PageOptions): Promise<Page<PauseLogEntry>>;
 }
 
 /** Up to 100 items, out of `total`. */
@@ -259,6 +265,11 @@ export interface Admin {
   resolve(requestId: string, options: ResolveOptions & { tx?: OuterTransaction | undefined }): Promise<Resolution>;
   /** Makes the pending step of a parked, waiting or deferred request throw the rejection `ABANDONED`. Refused while a call is in doubt. */
   abandon(requestId: string, options?: ActionOptions): Promise<RequestRecord>;
+  /** Keeps the requests of a command, a scope or both from starting. They are still accepted, and what is running goes on. */
+  pause(options: PauseTarget & Signature): Promise<PauseResult>;
+  /** Ends the pause that has exactly this command and scope. */
+  resume(options: PauseTarget & Signature): Promise<ResumeResult>;
+  readonly pauses: Pauses;
   /** Gives the app's current state, and what happened in the last `spanMs`: an hour by default, a day at most. */
   overview(options?: { spanMs?: number | undefined }): Promise<Overview>;
   /** Gives the metrics as Prometheus text: this process's counters, and gauges that all processes share. */
@@ -269,4 +280,5 @@ export interface Admin {
   doctor(): Promise<Check[]>;
   readonly quarantine: Quarantine;
   readonly sinks: Sinks;
+  readonly schedules: AdminSchedules;
 }

@@ -6,6 +6,7 @@ import { type Command, checkName, checkWhole, type Throttle } from './definition
 import type { Example } from './examples.js';
 import { isBatched } from './kinds.js';
 import type { Machine } from './machine.js';
+import { checkSchedules, type Schedule } from './schedule.js';
 import type { Authenticate, Routes } from './serving.js';
 import type { Sink } from './sinks.js';
 import type { Source } from './sources.js';
@@ -46,6 +47,8 @@ export interface AppOptions<Exposed extends Command> {
   machines?: readonly Pick<Machine, 'name' | 'transitions'>[];
   /** The throttles that the app's commands and calls use. */
   throttles?: readonly Throttle[];
+  /** The schedules that the app's workers fire, besides those that are put while it runs. */
+  schedules?: readonly Schedule[];
   /** Refuse requests that have no scope. */
   requireScope?: boolean;
   /** A folder of the app's own drizzle migrations. */
@@ -60,6 +63,8 @@ export interface AppOptions<Exposed extends Command> {
   retention?: Partial<Retention>;
   /** Once about this many requests are ready and have not yet run, new submits get `UNAVAILABLE`. Default: no limit. */
   maxBacklog?: number;
+  /** The same limit for each scope by itself. Its paused and throttled requests count here, but not in `maxBacklog`. */
+  maxBacklogPerScope?: number;
   /** How long Redis keeps a final record that was asked for. Default 60,000; 0 turns the cache off. */
   cacheMs?: number;
   /** Queues and topics of your own, which every worker reads besides Onceward's. */
@@ -81,6 +86,7 @@ export interface App<Exposed extends Command = Command>
   > {
   readonly commands: ReadonlyMap<string, Command>;
   readonly throttles: ReadonlyMap<string, Throttle>;
+  readonly schedules: readonly Schedule[];
   readonly expose: readonly Exposed[];
   readonly machines: readonly Pick<Machine, 'name' | 'transitions'>[];
   readonly examples: readonly Example[];
@@ -90,6 +96,7 @@ export interface App<Exposed extends Command = Command>
   readonly limits: Limits;
   readonly retention: Retention;
   readonly maxBacklog: number | undefined;
+  readonly maxBacklogPerScope?: number | undefined;
   readonly cacheMs: number;
 }
 
@@ -130,6 +137,7 @@ export function defineApp<Exposed extends Command = never>(options: AppOptions<E
     ...options,
     commands,
     throttles,
+    schedules: [...(options.schedules ?? [])],
     expose,
     machines: options.machines ?? [],
     examples,
@@ -145,8 +153,13 @@ export function defineApp<Exposed extends Command = never>(options: AppOptions<E
       tombstoneMs: checkWhole('retention.tombstoneMs', retention?.tombstoneMs ?? 90 * DAY_MS, 0, CENTURY_MS),
     },
     maxBacklog: options.maxBacklog === undefined ? undefined : checkWhole('maxBacklog', options.maxBacklog),
+    maxBacklogPerScope:
+      options.maxBacklogPerScope === undefined
+        ? undefined
+        : checkWhole('maxBacklogPerScope', options.maxBacklogPerScope),
     cacheMs: checkWhole('cacheMs', options.cacheMs ?? 60_000, 0),
   };
+  checkSchedules(app, app.schedules);
   return brand(app, 'app');
 }
 

@@ -4,7 +4,7 @@ import { connectionOf } from '../adapters/orms/connection.js';
 import { refuseUnencodable } from '../adapters/postgres/encoding.js';
 import { asRefusal } from '../adapters/postgres/faults.js';
 import { readSetting } from '../adapters/postgres/server-info.js';
-import type { Admin } from '../define/admin.js';
+import type { Admin, RescheduleOptions } from '../define/admin.js';
 import { type App, isApp } from '../define/app.js';
 import type { Database, OuterTransaction } from '../define/database.js';
 import { type Command, checkWhole } from '../define/definition.js';
@@ -23,6 +23,7 @@ import type {
   Worker,
   WorkOptions,
 } from '../define/once.js';
+import type { Schedules } from '../define/schedule-api.js';
 import type { SignalOptions, SignalReceipt } from '../define/signals.js';
 import type { AnyGuardOptions, GuardedWork } from '../execute/guard/executor.js';
 import { within } from '../flow/deadline.js';
@@ -68,6 +69,7 @@ async function warnOfEncoding({ postgres, log }: OpenAdapters): Promise<void> {
 export class Connection {
   readonly db: Database;
   readonly admin: Admin;
+  readonly schedules: Schedules;
   private readonly stages: Entrances;
   private readonly maintenance: Maintenance;
   private readonly readiness: Readiness;
@@ -87,6 +89,9 @@ export class Connection {
     this.db = this.stages.userDatabase.db;
     this.calls = new Calls(adapters.postgres, this.stages.userDatabase, adapters.log);
     this.servers = new Servers(app, this as unknown as Once, adapters.log);
+    this.schedules = this.stages.admin.schedules.forApp((work, tx) =>
+      this.calls.whenReady(work, tx).catch(refuseUnencodable),
+    );
     this.admin = createAdmin(app, adapters.postgres, this.stages.admin, (work, tx) =>
       this.calls.whenReady(work, tx).catch(refuseUnencodable),
     );
@@ -108,6 +113,13 @@ export class Connection {
     const receipt = await this.sendHere(command, input, { requestId, scope, signal, traceparent, waitMs });
     this.maintenance.startPurging();
     return receipt;
+  };
+
+  readonly reschedule = async (requestId: string, options: RescheduleOptions): Promise<RequestRecord> => {
+    const identity = this.identify(requestId, options ?? {});
+    return this.calls
+      .whenReady(() => this.stages.admin.actions.reschedule(identity, options ?? {}))
+      .catch(refuseUnencodable);
   };
 
   readonly lookup = async (...given: unknown[]): Promise<RequestRecord | undefined> => {
@@ -218,6 +230,16 @@ export class Connection {
     this.stages.worker.throttles.lookNow();
   }
 
+  /** Records the ticks that are due at this time of the testing kit's clock, and tells whether any were. */
+  fireSchedulesAt(time: number): Promise<boolean> {
+    return this.stages.worker.ticker.fireAt(time);
+  }
+
+  /** The testing kit skips no time while this is true. */
+  get hasTurnsToReport(): boolean {
+    return this.stages.worker.throttles.hasTurnsToReport;
+  }
+
   private identify(requestId: unknown, { scope }: { scope?: string | undefined }): Identity {
     return { requestId: checkKnownId(requestId), scope: checkScope(scope, this.app.requireScope) };
   }
@@ -286,6 +308,7 @@ export class Connection {
     waiters.cancel();
     following.cancel();
     await this.calls.close(CLOSE_STEP_MS);
+    await bounded(this.stages.worker.supersessions.close());
     await bounded(Promise.all([this.stages.worker.notices.close(), this.stages.worker.throttles.idle()]));
     await bounded(Promise.all([publisher.close(), waiters.close(), this.maintenance.close()]));
     await bounded(this.adapters.close());

@@ -1,5 +1,7 @@
+import { countByScopeFunction, countReadyFunction } from '../accept/backlog-limit-sql.js';
 import { recogniseFunction, recogniseNumberedFunction, recordFunction } from '../accept/record-sql.js';
 import { sendSignalFunction } from '../accept/signals-sql.js';
+import { lockSchedulesFunction, moveSchedulesFunction, nextScheduleFunction } from '../accept/ticks/ticks-sql.js';
 import { applyAppMigrations, readAppMigrations } from '../adapters/drizzle/migrations.js';
 import { refuseCommitFunction } from '../adapters/postgres/commit-guard.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
@@ -11,13 +13,15 @@ import type { App } from '../define/app.js';
 import { writeStepsFunction } from '../execute/workflow/steps-sql.js';
 import { decideWaitFunction } from '../execute/workflow/waits-sql.js';
 import { countActiveFunction, countLaterFunction } from '../operate/pending-counts-sql.js';
+import { measureBacklogFunction } from '../operate/waiting-counts-sql.js';
 import type { Logger } from '../request/log.js';
 import { findRequestsFunction } from '../results/find-sql.js';
-import { countReadyFunction, measureBacklogFunction } from '../schedule/backlog-sql.js';
 import { leaveHeadsFunction, takeDueFunction } from '../schedule/due-sql.js';
 import { readyHeadsFunction } from '../schedule/heads-sql.js';
 import { deliverNoticesFunction } from '../schedule/notices-sql.js';
 import { dueScopesFunction } from '../schedule/scopes-sql.js';
+import { findSupersededFunction } from '../schedule/superseded-sql.js';
+import { takeSupersessionsFunction } from '../schedule/supersessions-sql.js';
 import { takeTurnsFunction, tidyThrottlesFunction, turnTimesFunction } from '../schedule/turns-sql.js';
 import { finishRequestFunction, finishRequestsFunction, rescheduleFunction } from '../settle/changes-sql.js';
 import { holdLineFunction, openLineFunction, openLinesFunction, readHeadsFunction } from '../settle/lines-sql.js';
@@ -37,6 +41,12 @@ export const databaseSchema: DatabaseSchema = {
     insertFinishedFunction,
     holdLineFunction,
     readHeadsFunction,
+    nextScheduleFunction,
+    lockSchedulesFunction,
+    moveSchedulesFunction,
+    countByScopeFunction,
+    findSupersededFunction,
+    takeSupersessionsFunction,
     readyHeadsFunction,
     dueScopesFunction,
     takeDueFunction,

@@ -10,6 +10,9 @@ import { SharedRecorder } from '../accept/recorder.js';
 import { Signals } from '../accept/signals.js';
 import { Submitter } from '../accept/submit.js';
 import { Subscriptions } from '../accept/subscriptions.js';
+import { TickRecorder } from '../accept/ticks/recorder.js';
+import { ScheduleStore } from '../accept/ticks/store.js';
+import { Ticker } from '../accept/ticks/ticker.js';
 import { Tokens } from '../accept/tokens.js';
 import { UserDatabase } from '../adapters/drizzle/user-database.js';
 import type { App } from '../define/app.js';
@@ -31,8 +34,10 @@ import { callValueCheck } from '../operate/call-values.js';
 import { Doctor } from '../operate/doctor/doctor.js';
 import { LateAnswers } from '../operate/late-answers.js';
 import { readMetrics } from '../operate/metrics.js';
+import { PauseActions } from '../operate/pauses.js';
 import { QuarantineActions } from '../operate/quarantine.js';
 import { resolveCall } from '../operate/resolve-call.js';
+import { ScheduleCalls } from '../operate/schedules.js';
 import { Following } from '../results/follow.js';
 import { WatchTokens } from '../results/follow-tokens.js';
 import { Lookup } from '../results/lookup.js';
@@ -48,6 +53,8 @@ import { OneCommitRunner } from '../schedule/one-commit.js';
 import { AdmissionPolicy } from '../schedule/policy.js';
 import { ReadAhead } from '../schedule/read-ahead.js';
 import { Scheduler } from '../schedule/scheduler.js';
+import { supersedeChecksOf } from '../schedule/superseded-sql.js';
+import { Supersessions } from '../schedule/supersessions.js';
 import { Throttles } from '../schedule/throttles.js';
 import type { AfterCommit } from '../settle/reporter.js';
 import { CommitReporter } from '../settle/reporter.js';
@@ -96,9 +103,7 @@ export function wire(app: App, adapters: Adapters): Entrances {
     offer: (line, arrived) => wakeups.emit('lineReady', line, { arrived }),
   };
   const publisher = new Publisher(app, postgres, adapters.transport, localWorker, streaks);
-  const recorder = new SharedRecorder(postgres, app, lookup, meter);
   const tokens = new Tokens(adapters.tokenStore, adapters.maxTokens);
-  const submitter = new Submitter(app, recorder, lookup, waiters, tokens, adapters.callersClock ?? clock);
   const children = new ChildRecorder(app, publisher, clock, meter);
   const notices = new Notices(app.name, postgres, localWorker, adapters.wokenChannel, waiters);
 
@@ -106,11 +111,19 @@ export function wire(app: App, adapters: Adapters): Entrances {
     requestDue: (inMs) => wakeups.emit('requestDue', inMs),
     eventsStored: () => wakeups.emit('eventsStored'),
     noticesStored: () => notices.deliverSoon(),
-    childRecorded: (child) => publisher.publish(child),
+    superseded: () => wakeups.emit('superseded'),
+    childRecorded: (child) => {
+      if (child.supersedes) wakeups.emit('superseded');
+      publisher.publish(child);
+    },
   };
   const signals = new Signals(app, postgres, afterCommit.noticesStored);
   const reporter = new CommitReporter(waiters, afterCommit, meter, log);
-  const settler = new Settler(app, postgres, reporter);
+  const settler = new Settler(app, postgres, reporter, supersedeChecksOf(app));
+  const supersessions = new Supersessions(app, postgres, reporter, afterCommit.requestDue, log);
+  wakeups.on('superseded', supersessions.tryApply);
+  const recorder = new SharedRecorder(postgres, app, lookup, meter, supersessions.tryApply);
+  const submitter = new Submitter(app, recorder, lookup, waiters, tokens, adapters.callersClock ?? clock);
 
   const connections = new ConnectionLimit(postgres.driver.size, [...app.commands.values()].map(connectionOwnerOf));
   const userDatabase = new UserDatabase(postgres, connections, log, app.drizzle);
@@ -126,7 +139,15 @@ export function wire(app: App, adapters: Adapters): Entrances {
     },
     clock,
   );
-  const throttles = new Throttles(app, postgres, (line, hints) => wakeups.emit('lineReady', line, hints), streaks, log);
+  const throttles = new Throttles(
+    app,
+    postgres,
+    policy,
+    (line, hints) => wakeups.emit('lineReady', line, hints),
+    (line): boolean => scheduler.has(line),
+    streaks,
+    log,
+  );
   const store = new StepStore(postgres);
   const lateAnswers = new LateAnswers(app, postgres, afterCommit.requestDue, log);
   const workflows = new WorkflowExecutor(
@@ -188,6 +209,9 @@ export function wire(app: App, adapters: Adapters): Entrances {
     waiters,
   );
   const subscriptions = new Subscriptions(app.sources);
+  const scheduleStore = new ScheduleStore(app, clock);
+  const ticks = new TickRecorder(app, postgres, meter, log, afterCommit.requestDue);
+  const ticker = new Ticker(app, postgres, scheduleStore, ticks, clock, streaks, log);
 
   return {
     userDatabase,
@@ -204,8 +228,17 @@ export function wire(app: App, adapters: Adapters): Entrances {
     following: new Following(postgres, new Lookup(app, postgres, waiters, undefined, meter), waiters, streaks),
     watchTokens: new WatchTokens(app.name, postgres),
     admin: {
-      actions: new Actions(app, postgres, reporter, afterCommit.requestDue, checkCallValue),
+      actions: new Actions(
+        app,
+        postgres,
+        reporter,
+        afterCommit.requestDue,
+        checkCallValue,
+        adapters.callersClock ?? clock,
+      ),
+      pauses: new PauseActions(app, postgres, afterCommit.requestDue, log),
       quarantine: new QuarantineActions(app, postgres, admitter, subscriptions, meter),
+      schedules: new ScheduleCalls(app, postgres, scheduleStore, ticks, clock, ticker.lookNow),
       doctor: new Doctor(
         app,
         postgres,
@@ -217,6 +250,18 @@ export function wire(app: App, adapters: Adapters): Entrances {
       ),
       metrics: () => readMetrics(app, postgres, meter, subscriptions, streaks),
     },
-    worker: { admitter, subscriptions, policy, scheduler, throttles, notices, settler, streaks, wakeups },
+    worker: {
+      admitter,
+      subscriptions,
+      policy,
+      scheduler,
+      throttles,
+      notices,
+      supersessions,
+      settler,
+      streaks,
+      wakeups,
+      ticker,
+    },
   };
 }

@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import type { Admitter } from '../accept/admit.js';
 import { Receiver } from '../accept/receiver.js';
 import type { Subscriptions } from '../accept/subscriptions.js';
+import type { Ticker } from '../accept/ticks/ticker.js';
 import type { App } from '../define/app.js';
 import type { Health, Worker } from '../define/once.js';
 import { hasSignals } from '../define/signals.js';
@@ -12,6 +13,7 @@ import { keepReportingWorker } from '../operate/presence.js';
 import type { Notices } from '../schedule/notices.js';
 import type { AdmissionPolicy } from '../schedule/policy.js';
 import type { Scheduler } from '../schedule/scheduler.js';
+import type { Supersessions } from '../schedule/supersessions.js';
 import { Sweeper } from '../schedule/sweeper.js';
 import type { Throttles } from '../schedule/throttles.js';
 import type { Settler } from '../settle/settler.js';
@@ -30,24 +32,39 @@ export interface WorkerParts {
   scheduler: Scheduler;
   throttles: Throttles;
   notices: Notices;
+  supersessions: Supersessions;
   settler: Settler;
   streaks: Streaks;
   wakeups: Wakeups;
+  ticker: Ticker;
 }
 
 /** Starts the loops of a worker: its consumers, its sweeper, its event dispatchers and its reports. */
 export async function startWorker(
   app: App,
-  { postgres, transport, endpoints, log }: Adapters,
-  { admitter, subscriptions, policy, scheduler, throttles, notices, settler, streaks, wakeups }: WorkerParts,
+  { postgres, transport, endpoints, log, ticksByHand }: Adapters,
+  {
+    admitter,
+    subscriptions,
+    policy,
+    scheduler,
+    throttles,
+    notices,
+    supersessions,
+    settler,
+    streaks,
+    wakeups,
+    ticker,
+  }: WorkerParts,
   { drainMs, sources }: { drainMs: number; sources: readonly Source[] },
   health: () => Promise<Health>,
 ): Promise<Worker> {
+  await ticker.prepare();
   const stopping = new AbortController();
   // Every loop, sink and waiting decode listens to it.
   setMaxListeners(0, stopping.signal);
   const receiver = new Receiver(app, admitter, scheduler, stopping.signal, streaks);
-  const sweeper = new Sweeper(app, postgres, policy, scheduler, notices, streaks);
+  const sweeper = new Sweeper(app, postgres, policy, scheduler, notices, supersessions, streaks);
   const dispatchers = await Promise.all(
     app.sinks.map(async (sink) => new EventDispatcher(app.name, sink, await endpoints.sender(sink), postgres, streaks)),
   );
@@ -65,6 +82,7 @@ export async function startWorker(
     .on('eventsStored', wakeDispatchers);
   const loops = [
     sweeper.run(stopping.signal),
+    ...(ticksByHand ? [] : [ticker.run(stopping.signal)]),
     keepReportingWorker(app, postgres, settler, streaks, stopping.signal),
     watchOutbox(app.name, dispatchers, postgres, streaks, stopping.signal),
     ...dispatchers.map((dispatcher) => dispatcher.run(stopping.signal)),

@@ -10,6 +10,10 @@ const HOLD_MS = 2000;
 const MOST_WAITING = 4096;
 // However slow its command is, a lane that overflows has room for this many lines of groups that hold few.
 const NEWCOMERS = 64;
+// The last of that room is the sweeper's, so that a stream of new scopes cannot starve those that wait in Postgres.
+const KEPT_FOR_SWEEPER = 16;
+// Lines that have a throttle's turn may go this far beyond all that.
+const EXTRA_FOR_TURNS = 64;
 const QUICK_BATCH_MS = 250;
 const SOON_MS = 50;
 
@@ -55,6 +59,16 @@ export class Lane {
     return this.length >= 2 * this.capacity;
   }
 
+  /** How many more lines it may hold, apart from those that are awaited or have a throttle's turn. */
+  get roomLeft(): number {
+    return 3 * this.capacity + NEWCOMERS - this.length;
+  }
+
+  /** A throttle that is quicker than its command would otherwise move all that waits for it into the lane. */
+  get hasRoomForTurn(): boolean {
+    return this.roomLeft + EXTRA_FOR_TURNS > 0;
+  }
+
   /** The one group that fills it, if its batches will soon make room again. */
   get filledBrieflyBy(): Group | undefined {
     const isBrief = this.batched && this.length >= this.capacity && (this.runMs ?? 0) < QUICK_BATCH_MS;
@@ -83,10 +97,10 @@ export class Lane {
   }
 
   /** One group may fill it, but then the others still get in, up to an equal share. */
-  hasRoomFor(group: Group): boolean {
+  hasRoomFor(group: Group, swept: boolean): boolean {
     if (!this.overflowing) return true;
-    const { capacity } = this;
-    return (this.held.get(group) ?? 0) < capacity / (this.held.size + 1) && this.length < 3 * capacity + NEWCOMERS;
+    if (this.roomLeft <= (swept ? 0 : KEPT_FOR_SWEEPER)) return false;
+    return (this.held.get(group) ?? 0) < this.capacity / (this.held.size + 1);
   }
 
   /** Counts a line in or out, while it is not in the queue. */
@@ -99,7 +113,9 @@ export class Lane {
   }
 
   add(ready: ReadyLine, where: 'first' | 'last'): void {
-    this.waiting[where === 'first' ? 'unshift' : 'push'](groupOfLine(ready), ready);
+    if (where === 'last') this.waiting.push(groupOfLine(ready), ready);
+    // A throttle wakes the oldest first, and their turns go stale in that order.
+    else this.waiting.unshift(groupOfLine(ready), ready, ready.hasTurn ? ({ hasTurn }) => hasTurn === true : undefined);
     this.count(ready, 1);
   }
 

@@ -26,7 +26,9 @@ export class OneCommitRunner {
   /** Names the batches that the request can join, or gives `undefined` if it has to be recorded first. */
   batchOf({ command: name, runAt }: NewRequest): string | undefined {
     const command = this.app.commands.get(name);
-    return command && !runAt && this.policy.mayRunAtOnce(name) ? connectionOwnerOf(command) : undefined;
+    return command && !runAt && !command.supersedes && this.policy.mayRunAtOnce(name)
+      ? connectionOwnerOf(command)
+      : undefined;
   }
 
   /** The requests all have the same `batchOf`. If this throws, they may be sent again, by either way. */

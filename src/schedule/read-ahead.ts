@@ -56,8 +56,9 @@ export class ReadAhead {
   }
 }
 
-/** A line that another process may have, or whose run needs a claim or a turn, is opened first. */
+/** A line that another process may have, or whose run needs a claim, a turn or a look for a later request, is opened first. */
 function mayStartUnchecked({ command, claimFirst, ignoreLock }: ReadyLine): boolean {
   const traits = traitsOf(command);
-  return traits.runs === 'in-transaction' && !traits.batched && !command.throttle && !claimFirst && !ignoreLock;
+  const isPlain = traits.runs === 'in-transaction' && !traits.batched && !command.throttle && !command.supersedes;
+  return isPlain && !claimFirst && !ignoreLock;
 }

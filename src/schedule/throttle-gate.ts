@@ -32,7 +32,11 @@ interface Ask {
 export interface GateEvents {
   /** A request that waited in Postgres has its turn now. */
   woken(line: LineName, tried: boolean): void;
+  /** Whether this process runs the line, or is about to. */
+  isHere(line: Line): boolean;
   heldBack(olderWorker: string): void;
+  /** How many of the command's requests this worker could start soon. */
+  roomFor(command: string): number;
 }
 
 /** This process's side of one throttle. All that it has to say or ask goes into one statement, a *round*, at a time. */
@@ -70,6 +74,11 @@ export class ThrottleGate {
   async idle(): Promise<void> {
     this.roundWithin(0);
     await this.loop;
+  }
+
+  /** Whether a run has a turn, or has had one whose end Postgres has not heard of. */
+  get hasTurnsToReport(): boolean {
+    return this.held.size > this.reserved.size;
   }
 
   isCrowded(line: Line, scope: string): boolean {
@@ -131,9 +140,9 @@ export class ThrottleGate {
   private async round(): Promise<void> {
     const { app, postgres, throttle } = this;
     const { leaseMs } = postgres;
+    const reported = this.takeReportable();
     const asks = [...groupBy(this.asks, ({ part, ahead }) => `${ahead} ${part}`).values()];
     this.asks = [];
-    const reported = this.takeReportable();
     if (!this.waking && asks.length + reported.length === 0) return;
     const reports = reported.map((turn) => turn.report());
     const sentAt = performance.now();
@@ -142,7 +151,7 @@ export class ThrottleGate {
       result = await takeTurns(postgres, app.name, throttle, {
         reports,
         asks: asks.map((group) => ({ part: group[0].part, ahead: group[0].ahead, count: group.length })),
-        commands: [...app.commands.keys()],
+        rooms: this.rooms(),
         mostWoken: this.waking ? MOST_WOKEN - this.reserved.size : 0,
         after: this.after,
         staleMs: this.staleMs,
@@ -163,6 +172,14 @@ export class ThrottleGate {
     this.wake(result, times);
   }
 
+  /** A turn that waits for a slot goes stale, and is kept from other workers and commands meanwhile. */
+  private rooms(): Map<string, number> {
+    const waiting = groupBy(this.reserved.values(), ({ command }) => command);
+    const roomOf = (name: string): number => this.events.roomFor(name) - (waiting.get(name)?.length ?? 0);
+    const rooms = [...this.app.commands.keys()].map((name): [string, number] => [name, roomOf(name)]);
+    return new Map(rooms.filter(([, room]) => room > 0));
+  }
+
   /** A dead worker's unused turns count for this long, which is less than a lease. */
   private get staleMs(): number {
     return this.postgres.leaseMs / 3;
@@ -171,14 +188,29 @@ export class ThrottleGate {
   private takeReportable(): HeldTurn[] {
     for (const [line, turn] of this.reserved) {
       if (turn.isUsable) continue;
-      this.reserved.delete(line);
       turn.end();
+      if (this.waking && this.events.isHere(line)) this.replaceReserved(line, turn);
+      else this.reserved.delete(line);
     }
     const renews = this.throttle.concurrency !== undefined && performance.now() - this.renewedAt > this.staleMs / 2;
     if (renews) this.renewedAt = performance.now();
     const turns = [...(renews ? this.held : this.changed)];
     this.changed.clear();
     return turns;
+  }
+
+  /**
+   * Asks for a fresh turn in the round that gives the stale one back. Otherwise a workflow whose replay outlasts a turn
+   * would lose each one to the next in the queue, and a queue of such workflows would never move.
+   */
+  private replaceReserved(line: Line, stale: HeldTurn): void {
+    const replace = (answer?: TurnAnswer): void => {
+      const fresh = answer?.kind === 'granted' ? (answer.turn as HeldTurn) : undefined;
+      if (this.reserved.get(line) !== stale) fresh?.end();
+      else if (fresh) this.reserved.set(line, fresh);
+      else this.reserved.delete(line);
+    };
+    this.asks.push({ part: stale.part, ahead: true, answer: replace, fail: () => replace() });
   }
 
   private answer(asks: Ask[], given: RoundResult['answers'][number] | undefined, times: RoundTimes): void {

@@ -40,6 +40,7 @@ interface Written {
   contributions: Contribution[];
   finished: Promise<Finished | undefined>;
   hasEvents: boolean;
+  metSuperseded?: boolean;
 }
 
 /** What became of requests that were run in the transaction that recorded them. */
@@ -49,6 +50,14 @@ export interface RunAtOnce {
   /** The new ones that were stored as pending with no run. */
   left: PendingRequest[];
   createdAt: number;
+}
+
+/** What commands with `supersedes` add to a transaction. It sends nothing for the requests of other commands. */
+export interface SupersedeChecks {
+  /** Marks the locked requests that must not start, since they have been superseded. It gives whether there are any. */
+  mark(session: Session, read: PendingRequest[]): Promise<boolean>;
+  /** Lets a request that was recorded by a worker that lacked its command supersede others, once its entity is known. */
+  noteLate(session: Session, changes: Change[]): void;
 }
 
 /** Stores outcomes. It writes each under its line's lock and its request's fence, and then makes the next request due. */
@@ -61,6 +70,7 @@ export class Settler {
     private readonly app: App,
     private readonly postgres: Postgres,
     private readonly reporter: CommitReporter,
+    private readonly supersedes: SupersedeChecks | undefined,
   ) {}
 
   /** Opens the lines, lets `work` decide, and commits what it returns together with whatever SQL it has run. */
@@ -72,10 +82,12 @@ export class Settler {
     return this.commit({ ...options, firstStatement: openingOf(lines) }, async (session) => {
       const [opened, utf8] = await Promise.all([openLines(session, lines), isUtf8(this.postgres, session)]);
       const transaction = { ...opened, session, utf8 };
+      const metSuperseded =
+        this.supersedes !== undefined && (await this.supersedes.mark(session, [...opened.requests.values()].flat()));
       const contributions = await work(transaction);
       const written = await this.write(transaction, contributions, writeChanges);
       this.wakeFollowers(transaction, contributions);
-      return written;
+      return { ...written, metSuperseded };
     });
   }
 
@@ -179,8 +191,8 @@ export class Settler {
     options: TransactionOptions,
     work: (session: Session) => Promise<Written>,
   ): Promise<Contribution[]> {
-    const { contributions, finished, hasEvents } = await this.postgres.transaction(options, work);
-    this.reporter.report(contributions, { ...(await finished), hasEvents });
+    const { contributions, finished, ...flags } = await this.postgres.transaction(options, work);
+    this.reporter.report(contributions, { ...(await finished), ...flags });
     return contributions;
   }
 
@@ -194,6 +206,7 @@ export class Settler {
     const finished = session.track(store(session, utf8 ? changes : await encodableChanges(session, changes)));
     const events = eventsOf(this.app, contributions);
     if (events.length > 0) session.send(insertEvents(this.app.name, utf8 ? events : encodableEvents(events)));
+    this.supersedes?.noteLate(session, changes);
     return { contributions, finished, hasEvents: events.length > 0 };
   }
 

@@ -1,4 +1,5 @@
 import type * as admin from '../../define/admin.js';
+import type { PauseTarget } from '../../define/pauses.js';
 import type { Answer } from '../../http/admin/operations.js';
 
 export type AppInfo = Answer<'app'>;
@@ -6,12 +7,14 @@ export type Machine = AppInfo['machines'][number];
 export type Overview = Answer<'overview'>;
 export type Sample = Overview['series'][number];
 export type Sink = Overview['sinks'][number];
+export type Pause = Overview['pauses']['items'][number];
 export type History = Answer<'history'>;
 export type Request = History['request'];
 export type Step = History['steps'][number];
 export type Signal = History['signals']['items'][number];
 export type Relative = History['parents']['items'][number];
 export type Waiting = NonNullable<History['waiting']>;
+export type Schedule = Answer<'schedules.list'>['items'][number];
 export type Findings = Answer<'find'>;
 export type Quarantined = Findings['quarantined'][number];
 
@@ -38,9 +41,13 @@ export interface Bodies {
   cancel: Noted<Seen>;
   abandon: Noted<Seen>;
   resolve: Noted<Seen & Pick<admin.ResolveOptions, 'step' | 'outcome' | 'resume' | 'correct'>>;
+  pause: Noted<PauseTarget>;
+  resume: Noted<PauseTarget>;
   'quarantine.list': { state: Quarantined['state'] } & admin.PageOptions;
   'quarantine.admit': Noted<{ id: string; envelope?: unknown }>;
   'quarantine.discard': Noted<{ id: string }>;
+  'schedules.list': { scope: string | undefined } & admin.PageOptions;
+  'schedules.fire': Noted<{ name: string; scope: string }>;
   'sinks.skip': Noted<{ sink: string; eventId: string } & admin.Precondition>;
 }
 

@@ -19,10 +19,12 @@ type Entry = History['timeline'][number];
 
 const ENTRIES: Record<Entry['event'], [Tone, string]> = {
   accepted: ['plain', 'Accepted'],
+  fired: ['busy', 'Fired by hand'],
   failed: ['bad', 'Attempt failed'],
   parked: ['warn', 'Parked'],
   redriven: ['busy', 'Redriven'],
   woken: ['busy', 'Woken'],
+  rescheduled: ['plain', 'Rescheduled'],
   wait_cancelled: ['busy', 'Its wait was cancelled'],
   resolved: ['busy', 'Resolved'],
   abandoned: ['busy', 'Abandoned'],
