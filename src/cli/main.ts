@@ -15,6 +15,7 @@ Settings, from the environment:
   ONCEWARD_DATA_DIR    where PGlite keeps its data (default: .onceward)
   ONCEWARD_POOL_SIZE   the most Postgres connections of this process
   ONCEWARD_PIPELINE    false for a pooler that cannot take pipelined statements
+  ONCEWARD_PREPARE     true to prepare the SQL of commands by name
   ONCEWARD_MAX_TOKENS  the most unused tokens of one scope
   REDIS_URL            Redis, for the queue, locks and cache (default: none)
   REDIS_SSL_CA_FILE    for rediss:// with a private authority; also _CERT_FILE, _KEY_FILE

@@ -4,7 +4,7 @@ import { SetupError } from '../request/errors.js';
 import type { AppCheck } from './checks.js';
 import { type Command, checkName, checkWhole, type Throttle } from './definition.js';
 import type { Example } from './examples.js';
-import { isBatched } from './kinds.js';
+import { isTransition } from './kinds.js';
 import type { Machine } from './machine.js';
 import { checkSchedules, type Schedule } from './schedule.js';
 import type { Authenticate, Routes } from './serving.js';
@@ -111,7 +111,7 @@ export function defineApp<Exposed extends Command = never>(options: AppOptions<E
   const throttles = throttlesByName(name, options.throttles ?? []);
   for (const command of commands.values()) {
     if (!command.throttle) continue;
-    if (isBatched(command)) throw new SetupError(`${command.name} is a transition, which cannot have a throttle.`);
+    if (isTransition(command)) throw new SetupError(`${command.name} is a transition, which cannot have a throttle.`);
     requireListed(throttles, command.throttle, `The command ${command.name}`);
   }
   for (const command of expose) {

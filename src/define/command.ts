@@ -1,4 +1,5 @@
 import type { ClientBase } from 'pg';
+import { SetupError } from '../request/errors.js';
 import type { Stored } from '../request/json.js';
 import type { Resolution, ResolveOptions } from './admin.js';
 import type { Transaction } from './database.js';
@@ -62,6 +63,11 @@ export interface CommandOptions<Name extends string, Input extends Schema, Resul
   concurrency?: number;
   /** A limit that all workers share. Each run takes a turn of it, a retry too. */
   throttle?: Throttle | undefined;
+  /**
+   * Lets waiting requests run one after another in one transaction, each in a savepoint. It is for short handlers that
+   * only run SQL. Their locks last until all of them commit, and they share Postgres' `now()`.
+   */
+  shareTransaction?: boolean;
   handle(context: HandlerContext<Parsed<Input>>): Result | Promise<Result>;
 }
 
@@ -75,5 +81,10 @@ export interface HandlerCommand<Name extends string = string, Input extends Sche
 export function defineCommand<const Name extends string, Input extends Schema, Result>(
   options: CommandOptions<Name, Input, Result>,
 ): HandlerCommand<Name, Input, Stored<Result>> {
-  return { ...commonParts(options, 'skip'), kind: 'handler', entity: options.entity, handle: options.handle };
+  const { name, entity, handle, throttle, shareTransaction = false } = options;
+  const common = commonParts(options, 'skip');
+  if (typeof shareTransaction !== 'boolean') throw new SetupError(`shareTransaction of ${name} must be true or false.`);
+  if (shareTransaction && throttle)
+    throw new SetupError(`${name} has a throttle, which starts requests one by one, so it cannot share a transaction.`);
+  return { ...common, kind: 'handler', entity, handle, shareTransaction };
 }

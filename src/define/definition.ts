@@ -59,6 +59,7 @@ export interface Command<Name extends string = string, Input extends Schema = Sc
   readonly whenParked: 'hold' | 'skip';
   readonly requireToken: boolean;
   readonly supersedes?: boolean;
+  readonly shareTransaction?: boolean;
   readonly hide: readonly string[];
   readonly concurrency?: number | undefined;
   readonly throttle?: Throttle | undefined;

@@ -6,7 +6,7 @@ export type Traits =
   | {
       /** It runs inside the transaction that stores its outcome. */
       runs: 'in-transaction';
-      executor: 'handler' | 'transition';
+      executor: 'handler' | 'shared' | 'transition';
       /** Whether many requests share that transaction. */
       batched: boolean;
     }
@@ -22,8 +22,11 @@ const TRAITS: Record<Command['kind'], Traits> = {
   workflow: { runs: 'in-steps', batched: false },
 };
 
-export function traitsOf({ kind }: Command): Traits {
-  return TRAITS[kind];
+const SHARED: Traits = { runs: 'in-transaction', executor: 'shared', batched: true };
+
+/** `isSingle` says that just one request is to be run. */
+export function traitsOf({ kind, shareTransaction }: Command, isSingle = false): Traits {
+  return shareTransaction && !isSingle ? SHARED : TRAITS[kind];
 }
 
 /** False for a command that this process lacks. */
@@ -36,11 +39,11 @@ export function isBatched(command: Command | undefined): boolean {
   return command !== undefined && traitsOf(command).batched;
 }
 
-export function isTransition(command: Command): command is TransitionCommand {
-  return command.kind === 'transition';
+export function isTransition(command: Command | undefined): command is TransitionCommand {
+  return command?.kind === 'transition';
 }
 
 /** The name under which a command's transactions count when the pool is shared out. All transitions have one. */
 export function connectionOwnerOf(command: Command): string {
-  return isBatched(command) ? 'all transitions' : command.name;
+  return isTransition(command) ? 'all transitions' : command.name;
 }

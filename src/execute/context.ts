@@ -105,7 +105,7 @@ export class TransactionContexts {
     };
     session.connection.onLost = (error) => controller.abort(error);
     try {
-      const options = { onSavepoint: savepoints.apply };
+      const options = { onSavepoint: savepoints.apply, isShared: transaction.isShared };
       const value = await this.userDatabase.withHandle(session, options, (handle) =>
         unlessAborted(signal, () => joinable(handle.session, this.postgres, () => runCode(handle))),
       );

@@ -37,6 +37,7 @@ export interface StepExecutor {
 
 export interface Executors {
   handler: TransactionExecutor;
+  shared: TransactionExecutor;
   transition: TransactionExecutor;
   steps: StepExecutor;
 }

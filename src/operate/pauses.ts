@@ -8,6 +8,7 @@ import { pause } from '../flow/deadline.js';
 import { invalidInput, OncewardError } from '../request/errors.js';
 import { checkScope, isName, NAME_RULE } from '../request/identity.js';
 import type { Logger } from '../request/log.js';
+import { READ_AHEAD_MS } from '../schedule/read-ahead.js';
 import type { AfterCommit } from '../settle/reporter.js';
 import {
   anyWorkerHas,
@@ -111,6 +112,8 @@ export class PauseActions {
    * transaction that may be such a one. Any that is still open after a second has long since started.
    */
   private async outwaitStartingRuns(): Promise<void> {
+    // A handler may start on a head that was read a moment ago, in no transaction.
+    if (!this.postgres.driver.embedded) await pause(READ_AHEAD_MS);
     const deadline = performance.now() + STARTING_MS;
     let open = await readersOfPauses(this.postgres);
     while (open.length > 0 && performance.now() < deadline) {

@@ -12,6 +12,7 @@ import { openEmbedded } from '../adapters/postgres/embedded-driver.js';
 import { NotifyChannel } from '../adapters/postgres/notify-channel.js';
 import { borrowPool, openPool } from '../adapters/postgres/pool-driver.js';
 import { Postgres } from '../adapters/postgres/postgres.js';
+import { StatementNames } from '../adapters/postgres/prepared.js';
 import { RedisCache } from '../adapters/redis/cache.js';
 import { RedisChannel } from '../adapters/redis/channel.js';
 import { RedisConnection } from '../adapters/redis/connection.js';
@@ -21,7 +22,7 @@ import { Locks } from '../adapters/redis/locks.js';
 import { dialerOf, isCluster } from '../adapters/redis/target.js';
 import type { App } from '../define/app.js';
 import { checkWhole } from '../define/definition.js';
-import { hasSteps, isBatched } from '../define/kinds.js';
+import { hasSteps, isTransition } from '../define/kinds.js';
 import type { Channel } from '../flow/channel.js';
 import type { Clock } from '../flow/clock.js';
 import { SetupError } from '../request/errors.js';
@@ -47,6 +48,11 @@ export interface ConnectOptions {
   poolSize?: number | undefined;
   /** Whether a pool that Onceward opens sends statements without waiting for answers. Default: `ONCEWARD_PIPELINE`, or true. */
   pipeline?: boolean | undefined;
+  /**
+   * Whether the SQL of commands is prepared by name, which spares Postgres planning it each time. Default:
+   * `ONCEWARD_PREPARE`, or false.
+   */
+  prepare?: boolean | undefined;
   /** The most unused tokens that one scope may hold. Default: `ONCEWARD_MAX_TOKENS`, or 50,000. */
   maxTokens?: number | undefined;
   /** Default: warnings and errors, as pino JSON on stderr. */
@@ -96,7 +102,7 @@ export async function openAdapters(app: App, options: ConnectOptions): Promise<O
   const topic =
     kafka && chosen === 'kafka' ? new KafkaTransport(kafka, queue, kafkaOptions.groupId ?? queue) : undefined;
 
-  const { driver, config } = await openDatabase(app, options);
+  const { driver, config } = await openDatabase(app, options, statementNames(options, log));
   const postgres = new Postgres(driver, leaseMs);
   try {
     await reach(postgres, config);
@@ -168,23 +174,35 @@ function queueName(app: App, options: ConnectOptions, transport: TransportName |
   return queue;
 }
 
-async function openDatabase(app: App, options: ConnectOptions): Promise<{ driver: Driver; config?: ClientConfig }> {
+function statementNames({ prepare = settings.prepare() }: ConnectOptions, log: Logger): StatementNames | undefined {
+  if (typeof prepare !== 'boolean') throw new SetupError('`prepare` must be true or false.');
+  const remedy = 'Turn `prepare` off, or have the pooler keep prepared statements.';
+  const warn = (error: unknown): void =>
+    log.warn({ error: describeError(error), remedy }, 'statements are no longer prepared by name');
+  return prepare ? new StatementNames(warn) : undefined;
+}
+
+async function openDatabase(
+  app: App,
+  options: ConnectOptions,
+  names: StatementNames | undefined,
+): Promise<{ driver: Driver; config?: ClientConfig }> {
   const database = options.database ?? settings.databaseUrl();
   if (!database) {
     throw new SetupError('No database is set. Set DATABASE_URL, such as postgres://user:password@host:5432/name.');
   }
   if (typeof database === 'string') {
-    // Only these commands hold a connection for each request that is running.
-    const handlers = [...app.commands.values()].filter((command) => !isBatched(command) && !hasSteps(command));
+    // Only these commands hold a connection for each of their slots.
+    const handlers = [...app.commands.values()].filter((command) => !isTransition(command) && !hasSteps(command));
     const enough = Math.max(10, ...handlers.map(({ concurrency = 0 }) => concurrency + 4));
     const size = checkWhole('poolSize', options.poolSize ?? settings.poolSize() ?? enough, 3);
     const pipeline = options.pipeline ?? settings.pipeline();
     if (typeof pipeline !== 'boolean') throw new SetupError('`pipeline` must be true or false.');
-    return { driver: openPool(database, size, pipeline), config: { connectionString: database } };
+    return { driver: openPool(database, size, pipeline, names), config: { connectionString: database } };
   }
   if (!('connect' in database)) return { driver: await openEmbedded(database.dataDir) };
   if (!database.options) throw new SetupError('`database` must be a pg Pool, not a single client.');
-  return { driver: borrowPool(database), config: database.options };
+  return { driver: borrowPool(database, names), config: database.options };
 }
 
 async function reach(postgres: Postgres, config: ClientConfig | undefined): Promise<void> {

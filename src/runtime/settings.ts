@@ -84,6 +84,7 @@ export const settings = {
   dataDir: (): string => text('ONCEWARD_DATA_DIR') ?? '.onceward',
   poolSize: (): number | undefined => whole('ONCEWARD_POOL_SIZE', 3),
   pipeline: (): boolean => oneOf('ONCEWARD_PIPELINE', ['true', 'false']) !== 'false',
+  prepare: (): boolean => oneOf('ONCEWARD_PREPARE', ['true', 'false']) === 'true',
   redisUrl: (): string | undefined => url('REDIS_URL', REDIS_SCHEMES),
   redisSsl: (): ConnectionOptions | undefined => sslFiles('REDIS'),
   kafkaBrokers: (): string[] => text('KAFKA_BROKERS')?.match(/[^\s,]+/g) ?? [],

@@ -21,6 +21,7 @@ import { TransactionContexts } from '../execute/context.js';
 import type { Executors } from '../execute/executor.js';
 import { GuardExecutor } from '../execute/guard/executor.js';
 import { HandlerExecutor } from '../execute/handler/executor.js';
+import { SharedExecutor } from '../execute/handler/shared-executor.js';
 import { RunningCode } from '../execute/running-code.js';
 import { TransitionExecutor } from '../execute/transition/executor.js';
 import { WorkflowExecutor } from '../execute/workflow/executor.js';
@@ -169,8 +170,10 @@ export function wire(app: App, adapters: Adapters): Entrances {
     postgres,
   );
   const checkCallValue: CheckCallValue = callValueCheck(app, workflows);
+  const handlers = new HandlerExecutor(app, runningCode, contexts);
   const executors: Executors = {
-    handler: new HandlerExecutor(app, runningCode, contexts),
+    handler: handlers,
+    shared: new SharedExecutor(app, handlers, runningCode, contexts),
     transition: new TransitionExecutor(app, userDatabase, clock, runningCode, contexts),
     steps: workflows,
   };

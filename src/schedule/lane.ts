@@ -1,10 +1,9 @@
 import { FairQueue } from '../flow/fair-queue.js';
 import type { Line } from '../request/identity.js';
+import type { Batching, BatchReport } from './batching.js';
+import { TRANSITION_LINES } from './batching.js';
 import type { ReadyLine, Run } from './ready-line.js';
 
-// Each line in a batch takes a slot of Postgres' shared lock table, which has 64 for each allowed connection.
-const BATCH_LINES = 256;
-const BATCH_REQUESTS = 512;
 // A lane holds about this much work. The rest stays in Postgres, where any worker can take it.
 const HOLD_MS = 2000;
 const MOST_WAITING = 4096;
@@ -15,6 +14,7 @@ const KEPT_FOR_SWEEPER = 16;
 // Lines that have a throttle's turn may go this far beyond all that.
 const EXTRA_FOR_TURNS = 64;
 const QUICK_BATCH_MS = 250;
+const QUICK_HANDLER_MS = 20;
 const SOON_MS = 50;
 
 /** The requests of one command in one scope. Groups take turns. */
@@ -35,17 +35,17 @@ export class Lane {
   /** How many lines each group has here. That includes those which will join `waiting` once they have their locks. */
   private readonly held = new Map<Group, number>();
   private heldInAll = 0;
-  /** A moving average of how long a run takes. */
+  /** A moving average of how long a batch of transitions takes, or any other request. */
   private runMs: number | undefined;
 
   constructor(
     readonly concurrency: number,
-    readonly batched: boolean,
+    private readonly batching: Batching,
   ) {}
 
   /** How many lines it should hold. */
   get capacity(): number {
-    if (this.batched) return MOST_WAITING / 2;
+    if (this.ofTransitions) return MOST_WAITING / 2;
     const runs = Math.min(Math.ceil((this.concurrency * HOLD_MS) / (this.runMs ?? HOLD_MS)), MOST_WAITING);
     return Math.max(runs, this.concurrency);
   }
@@ -71,20 +71,22 @@ export class Lane {
 
   /** The one group that fills it, if its batches will soon make room again. */
   get filledBrieflyBy(): Group | undefined {
-    const isBrief = this.batched && this.length >= this.capacity && (this.runMs ?? 0) < QUICK_BATCH_MS;
+    const isBrief = this.ofTransitions && this.length >= this.capacity && (this.runMs ?? 0) < QUICK_BATCH_MS;
     return isBrief && this.held.size === 1 ? this.held.keys().next().value : undefined;
   }
 
   /** Whether one more line would wait only for a moment. */
   get startsSoon(): boolean {
     const queued = this.length + this.running - this.concurrency;
-    const perRound = this.concurrency * (this.batched ? BATCH_LINES : 1);
+    const perRound = this.concurrency * (this.ofTransitions ? TRANSITION_LINES : 1);
     return queued < 0 || (queued * (this.runMs ?? HOLD_MS)) / perRound < SOON_MS;
   }
 
   /** A request that runs before it is recorded keeps its message open, so only quick batches take one. */
   get takesUnrecorded(): boolean {
-    return this.batched && this.length < this.capacity && (this.runMs ?? 0) < QUICK_BATCH_MS;
+    const runMs = this.runMs ?? 0;
+    if (this.ofTransitions) return this.length < this.capacity && runMs < QUICK_BATCH_MS;
+    return this.batching.kind === 'shared' && this.length === 0 && runMs < QUICK_HANDLER_MS;
   }
 
   /** The lines that will start within `ms`, in about their order. */
@@ -127,16 +129,7 @@ export class Lane {
   take(): Run[] | undefined {
     if (this.running >= this.concurrency || this.waiting.length === 0) return undefined;
     this.running++;
-    if (!this.batched) return [{ ready: this.shift(), limit: 1 }];
-    const lines: ReadyLine[] = [];
-    let spare = BATCH_REQUESTS;
-    for (let next = this.waiting.peek(); next && lines.length < BATCH_LINES; next = this.waiting.peek()) {
-      if (lines.length > 0 && next.depth > spare) break;
-      spare -= next.depth;
-      lines.push(this.shift());
-    }
-    const share = Math.floor(spare / lines.length);
-    return lines.map((ready) => ({ ready, limit: ready.depth + share }));
+    return this.batching.take({ peek: () => this.waiting.peek(), shift: () => this.shift() });
   }
 
   /** Takes one waiting line out of turn, if a slot is free with the `lent` ones counted in. */
@@ -152,13 +145,19 @@ export class Lane {
     return Array.from({ length: this.waiting.length }, () => this.shift());
   }
 
-  finished(ms: number): void {
+  finished(report: BatchReport): void {
     this.running--;
-    this.noteRun(ms);
+    this.batching.note?.(report);
+    this.noteRun(report);
   }
 
-  noteRun(ms: number): void {
+  noteRun({ tookMs, done }: Pick<BatchReport, 'tookMs' | 'done'>): void {
+    const ms = this.ofTransitions ? tookMs : tookMs / Math.max(done, 1);
     this.runMs = this.runMs === undefined ? ms : 0.9 * this.runMs + 0.1 * ms;
+  }
+
+  private get ofTransitions(): boolean {
+    return this.batching.kind === 'transitions';
   }
 
   private shift(): ReadyLine {

@@ -3,8 +3,9 @@ import { retryInterrupted } from '../adapters/postgres/retry.js';
 import type { App } from '../define/app.js';
 import type { Command } from '../define/definition.js';
 import type { Traits } from '../define/kinds.js';
-import { connectionOwnerOf, hasSteps, isBatched, traitsOf } from '../define/kinds.js';
+import { connectionOwnerOf, hasSteps, isTransition, traitsOf } from '../define/kinds.js';
 import type { Executors, Task, TransactionExecutor } from '../execute/executor.js';
+import { TooSlowToShare } from '../execute/handler/shared-executor.js';
 import { Stopped } from '../execute/running-code.js';
 import type { Turn, TurnSource } from '../execute/turn.js';
 import { NoTurn } from '../execute/turn.js';
@@ -69,14 +70,16 @@ export class LineRunner {
       ({ ready, limit, readAhead }): Progress => ({ ready, limit, readAhead, done: 0, contested: false }),
     );
     const { ready } = runs[0] as Run;
-    const traits = traitsOf(ready.command);
+    // A shared handler that has no company is run as any other handler is, with no savepoint and all of its time.
+    const isSingle = runs.length === 1 && (runs[0] as Run).limit === 1;
+    const traits = traitsOf(ready.command, isSingle);
     const lines = runs.map((run) => run.ready.line);
     let failed = false;
     try {
       // Trying again is safe after a commit whose reply was lost, since each try reads the line under its lock.
       const execute = (): Promise<void> =>
         retryInterrupted(this.leaseMs, cutOff, () => this.execute(batch, traits, cutOff));
-      await detached(() => this.inOwnContext(ready, execute, callerOf));
+      await detached(() => this.inOwnContext(ready, traits, execute, callerOf));
       // A run that only found its line taken, or not ready yet, says nothing about an earlier fault.
       this.failedRuns.succeeded(lines.filter((_, index) => batch[index]?.done));
     } catch (error) {
@@ -98,11 +101,13 @@ export class LineRunner {
 
   private inOwnContext(
     { command, line, scope }: ReadyLine,
+    { batched }: Traits,
     execute: () => Promise<void>,
     callerOf: () => Frame | undefined,
   ): Promise<void> {
     const owner = connectionOwnerOf(command);
-    if (isBatched(command)) return this.connections.holdForOwnWork(owner, execute, { callerOf });
+    if (isTransition(command)) return this.connections.holdForOwnWork(owner, execute, { callerOf });
+    if (batched) return this.connections.hold(owner, execute, { callerOf, scope });
     const request = { command: command.name, line };
     // A workflow takes a connection for each of its transactions instead.
     if (hasSteps(command)) return inFrame({ outer: callerOf(), request }, execute);
@@ -167,8 +172,15 @@ export class LineRunner {
       for (const contribution of contributions) progressOf(contribution).done++;
     } catch (thrown) {
       if (tasks.length === 0 || thrown instanceof Stopped) throw thrown;
-      // A batch times out only in `onTransaction`, which all of it shares, and each half would wait as long again.
-      if (tasks.length === 1 || thrown instanceof TimeoutError) {
+      if (thrown instanceof TooSlowToShare) {
+        const { request, command } = thrown.task;
+        await this.settler.store([afterThrow(request, command, thrown, this.app.limits)]);
+        const progress = progressOf(thrown.task);
+        progress.next = undefined;
+        const others = tasks.filter((task) => task.request.line !== request.line);
+        if (others.length > 0) await runAfresh(others);
+      } else if (tasks.length === 1 || thrown instanceof TimeoutError) {
+        // A batch times out only in `onTransaction`, which all of it shares, and each half would wait as long again.
         const byProgress = groupBy(tasks, progressOf);
         // The request's writes are gone by now, so what it threw is stored by a transaction of its own. If it lost
         // its connection, that fails while Postgres is away, and matches nothing if the commit had landed.

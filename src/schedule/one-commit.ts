@@ -1,6 +1,6 @@
 import type { App } from '../define/app.js';
 import type { Command } from '../define/definition.js';
-import { connectionOwnerOf, traitsOf } from '../define/kinds.js';
+import { connectionOwnerOf, isTransition, traitsOf } from '../define/kinds.js';
 import type { Executors, TransactionExecutor } from '../execute/executor.js';
 import type { ConnectionLimit } from '../flow/connection-limit.js';
 import { detached } from '../flow/frames.js';
@@ -38,14 +38,18 @@ export class OneCommitRunner {
     const traits = traitsOf(command);
     const executor = (traits.runs === 'in-transaction' && this.executors[traits.executor]) as TransactionExecutor;
     const options = { ...executor.options(command), lockTimeoutMs: LOCK_TIMEOUT_MS };
+    let done = 0;
     const commit = (): Promise<RunAtOnce> =>
-      this.settler.recordAndRun(options, sent, (transaction, runnable) => {
+      this.settler.recordAndRun(options, sent, async (transaction, runnable) => {
         const tasks = runnable.map((request) => ({ request, command: app.commands.get(request.command) as Command }));
-        return executor.run(transaction, executor.separate?.(tasks)[0] ?? tasks);
+        const contributions = await executor.run(transaction, executor.separate?.(tasks)[0] ?? tasks);
+        done = contributions.length;
+        return contributions;
       });
     const startedAt = performance.now();
-    const result = await detached(() => this.connections.holdForOwnWork(connectionOwnerOf(command), commit)).finally(
-      () => this.policy.ranAtOnce(command.name, performance.now() - startedAt),
+    const hold = isTransition(command) ? 'holdForOwnWork' : 'hold';
+    const result = await detached(() => this.connections[hold](connectionOwnerOf(command), commit)).finally(() =>
+      this.policy.ranAtOnce(command.name, performance.now() - startedAt, done),
     );
     this.scheduler.offerHeads([...new Set(sent.flatMap(({ line, entity }) => (entity === null ? [] : line)))]);
     return result;

@@ -1,8 +1,10 @@
 import type { Command } from '../define/definition.js';
-import { isBatched } from '../define/kinds.js';
+import { isBatched, isTransition } from '../define/kinds.js';
 import type { Frame } from '../flow/frames.js';
 import type { Line } from '../request/identity.js';
 import { Backlogs } from './backlogs.js';
+import type { BatchReport } from './batching.js';
+import { ONE_BY_ONE, SharedBatching, TRANSITIONS } from './batching.js';
 import { groupOf, Lane } from './lane.js';
 import type { LineName, ReadyLine, Run } from './ready-line.js';
 
@@ -44,14 +46,16 @@ export class AdmissionPolicy {
   private readonly awaited = new Map<Line, number>();
   private readonly nestedWaits = new Set<{ line: Line; caller: NestedCaller }>();
   private readonly byCommand = new Map<string, Lane>();
-  private readonly suspects = new Lane(1, false);
+  private readonly suspects = new Lane(1, ONE_BY_ONE);
   private readonly lanes: Set<Lane>;
 
   constructor(commands: Iterable<Command>, poolSize: number) {
-    const shared = new Lane(TRANSITION_BATCHES, true);
+    const transitions = new Lane(TRANSITION_BATCHES, TRANSITIONS);
     const usual = Math.max(1, poolSize - CONNECTIONS_LEFT);
     for (const command of commands) {
-      this.byCommand.set(command.name, isBatched(command) ? shared : new Lane(command.concurrency ?? usual, false));
+      const batching = isBatched(command) ? new SharedBatching() : ONE_BY_ONE;
+      const lane = isTransition(command) ? transitions : new Lane(command.concurrency ?? usual, batching);
+      this.byCommand.set(command.name, lane);
     }
     this.lanes = new Set([...this.byCommand.values(), this.suspects]);
   }
@@ -122,8 +126,8 @@ export class AdmissionPolicy {
   }
 
   /** Notes how long such a transaction took. */
-  ranAtOnce(command: string, tookMs: number): void {
-    this.byCommand.get(command)?.noteRun(tookMs);
+  ranAtOnce(command: string, tookMs: number, done: number): void {
+    this.byCommand.get(command)?.noteRun({ tookMs, done });
   }
 
   isAwaited(line: Line): boolean {
@@ -176,8 +180,8 @@ export class AdmissionPolicy {
     return undefined;
   }
 
-  finished({ lane }: Batch, tookMs: number): void {
-    lane.finished(tookMs);
+  finished({ lane }: Batch, report: BatchReport): void {
+    lane.finished(report);
   }
 
   /**

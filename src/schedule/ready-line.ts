@@ -16,6 +16,8 @@ export interface ReadyLine {
   claimFirst: boolean;
   /** Its head may have killed workers, so it runs alone. */
   readonly suspect?: boolean;
+  /** Its head could share a transaction, but is to have one of its own. */
+  readonly alone?: boolean;
   /** It has waited out a Redis lock once, and now leaves the decision to Postgres. */
   readonly ignoreLock?: boolean;
   /** Its request has only just come, so it must not pass older ones of its scope that wait in Postgres. */
@@ -27,7 +29,8 @@ export interface ReadyLine {
 }
 
 /** What is known of the first request of a line. */
-export type LineHead = Pick<PendingRequest, 'line' | 'command' | 'scope' | 'status' | 'crashes' | 'paused'>;
+export type LineHead = Pick<PendingRequest, 'line' | 'command' | 'scope' | 'status' | 'crashes' | 'paused'> &
+  Partial<Pick<PendingRequest, 'interruptions'>>;
 
 /** Names a line, with the scope and the command whose turn it takes. */
 export type LineName = Pick<PendingRequest, 'line' | 'command' | 'scope'>;
@@ -43,9 +46,15 @@ export interface Run {
 /** Gives `undefined` if the app lacks the head's command. */
 export function readyLineOf(app: App, head: LineHead, depth = 1): ReadyLine | undefined {
   const command = app.commands.get(head.command);
-  const claimFirst = head.status === 'running' || head.crashes > 0;
+  const alone = runsAlone(head, command);
+  const claimFirst = head.status === 'running' || head.crashes > 0 || alone;
   const suspect = head.status === 'queued' && isSuspect(head, command);
-  return command && { line: head.line, command, scope: head.scope, depth, claimFirst, suspect };
+  return command && { line: head.line, command, scope: head.scope, depth, claimFirst, suspect, alone };
+}
+
+/** A shared handler that was slow, or in another's way, has been interrupted. Its next run shares with nobody. */
+export function runsAlone({ interruptions = 0 }: LineHead, command: Command | undefined): boolean {
+  return interruptions > 0 && command?.shareTransaction === true;
 }
 
 /** Adds to `target` what another hint for the same line knows. */

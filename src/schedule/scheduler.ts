@@ -189,7 +189,12 @@ export class Scheduler {
     const [first] = batch.runs as [Run];
     first.readAhead = this.readAhead?.take(batch.lane, first.ready);
     const results = await this.runner.run(batch.runs, this.cutOff.signal, () => this.policy.callerOf(batch));
-    this.policy.finished(batch, performance.now() - startedAt);
+    const counts = results.map((result) => (result.kind === 'ran' ? result.done : 0));
+    this.policy.finished(batch, {
+      tookMs: performance.now() - startedAt,
+      done: counts.reduce((sum, count) => sum + count),
+      leftLines: counts.includes(0),
+    });
     const onward: ReadyLine[] = [];
     const refused: Line[] = [];
     const ended: Record<RunResult['kind'], Line[]> = { ran: [], contested: [], failed: [] };

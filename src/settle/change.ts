@@ -79,3 +79,15 @@ export function eventsOf(app: App, contributions: readonly Contribution[]): NewE
     withFinished && change?.kind === 'finish' ? [...events, finishedEvent(app, request, change)] : events,
   );
 }
+
+/** Whether the request keeps its place, and so holds back those behind it. */
+export function holdsLine(change: Change | undefined): boolean {
+  return change?.kind === 'reschedule' && change.position !== 'aside';
+}
+
+/** About how many bytes its outcome and its events take. */
+export function bytesOf({ change, events }: Contribution): number {
+  let bytes = change?.kind === 'finish' ? change.outcome.length : 0;
+  for (const { data } of events) bytes += data.length;
+  return bytes;
+}

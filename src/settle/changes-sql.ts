@@ -1,6 +1,7 @@
 import type { QueryConfig } from 'pg';
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { expectRows, indexedFunction } from '../adapters/postgres/functions.js';
+import { reusable } from '../adapters/postgres/prepared.js';
 import { joinLines, plainArray, splitLines, statement } from '../adapters/postgres/sql.js';
 import { entityText } from '../request/stored.js';
 import type { Change, Finish, Reschedule } from './change.js';
@@ -113,12 +114,14 @@ export async function writeChanges(transaction: Queryable, changes: Change[]): P
   return finished?.rows[0];
 }
 
+const FINISH_ONE = `select * from ${finishRequestFunction.name}($1, $2, $3, $4, $5)`;
+
 function finishStatement(finishes: Finish[]): QueryConfig {
   const [only] = finishes;
   if (only && finishes.length === 1) {
     const { request, status, outcome, attempts } = only;
     const values = [request.seq, request.fence, status, outcome, attempts];
-    return statement(`select * from ${finishRequestFunction.name}($1, $2, $3, $4, $5)`, values);
+    return reusable(statement(FINISH_ONE, values));
   }
   return statement(`select * from ${finishRequestsFunction.name}($1, $2, $3, ${splitLines('$4')}, $5)`, [
     plainArray(finishes, ({ request }) => request.seq),

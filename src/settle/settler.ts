@@ -34,6 +34,8 @@ export interface LineTransaction extends OpenLines {
   session: Session;
   /** Whether the database can store every character. */
   utf8: boolean;
+  /** Set for a handler that other handlers will follow in this transaction. */
+  isShared?: boolean;
 }
 
 interface Written {

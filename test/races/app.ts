@@ -89,8 +89,27 @@ export const handler = credit('handler');
 /** Parks at its first counted failure, so a success shows that nothing used an attempt. */
 export const fragile = credit('fragile', { retry: { attempts: 1 } });
 
+export const shared = credit('shared', { shareTransaction: true, concurrency: 1, retry: { attempts: 1 } });
+
+export const transfer = defineTransition({
+  name: 'transfer',
+  input: input.extend({ to: z.string(), toVersion: z.int().optional() }),
+  rows: {
+    from: { machine: wallet, event: 'credit', id: (input) => input.wallet },
+    to: { machine: wallet, event: 'credit', id: (input) => input.to, expectedVersion: (input) => input.toVersion },
+  },
+  retry: { attempts: 1 },
+  decide({ rows: { from, to }, input, requestId, update, insert }) {
+    update('from', { balance: from.balance - 1 });
+    update('to', { balance: to.balance + 1 });
+    insert(effects, { requestId, wallet: from.id, balance: from.balance - 1, pid: process.pid });
+    end(input.ending);
+    return [from.balance - 1, to.balance + 1];
+  },
+});
+
 export function release(...commands: Command[]) {
   return defineApp({ name: 'races', commands, expose: commands, drizzle: { casing: 'snake_case' } });
 }
 
-export default release(transition, handler, fragile);
+export default release(transition, handler, fragile, shared);

@@ -90,7 +90,7 @@ export class ModelWorker {
 
   private finish(run: Running) {
     this.running.delete(run);
-    this.policy.finished(run.batch, this.now - run.startedAt);
+    this.policy.finished(run.batch, { tookMs: this.now - run.startedAt, done: 1, leftLines: false });
     for (const [index, { rows, next }] of run.work.entries()) {
       const { line, scope } = run.batch.runs[index].ready;
       for (const row of rows) this.table.remove(row, this.now);

@@ -78,7 +78,7 @@ describe('admission', () => {
   ])('after a run of $tookMs ms, a lane with two slots admits $admitted lines', ({ tookMs, admitted }) => {
     const policy = working([pay]);
     fill(policy, pay, 1);
-    policy.finished(policy.takeBatches()[0], tookMs);
+    policy.finished(policy.takeBatches()[0], { tookMs, done: 1 });
     expect(fillUp(policy, pay)).toBe(admitted);
   });
 
@@ -102,7 +102,7 @@ describe('order and slots', () => {
     const batches = policy.takeBatches();
     expect(linesOf(batches)).toEqual([[0], [1]]);
     expect(policy.takeBatches()).toEqual([]);
-    policy.finished(batches[1], 5);
+    policy.finished(batches[1], { tookMs: 5, done: 1 });
     expect(linesOf(policy.takeBatches())).toEqual([[2]]);
   });
 
@@ -130,7 +130,7 @@ describe('order and slots', () => {
     const batches = policy.takeBatches();
     expect(linesOf(batches)).toEqual([[0], [1], [10]]);
     expect(batches[2].runs[0].limit).toBe(1);
-    policy.finished(batches[2], 5);
+    policy.finished(batches[2], { tookMs: 5, done: 1 });
     expect(linesOf(policy.takeBatches())).toEqual([[11]]);
   });
 
@@ -263,7 +263,7 @@ describe('deliveries', () => {
   function fullOfTransitions(tookMs = 10) {
     const policy = working([pay, debit]);
     fill(policy, debit, 1);
-    policy.finished(policy.takeBatches()[0], tookMs);
+    policy.finished(policy.takeBatches()[0], { tookMs, done: 1 });
     fill(policy, debit, 2047);
     expect(policy.wantsDeliveries).toBe(true);
     fill(policy, debit, 1, 2047);

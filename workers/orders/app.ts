@@ -1,9 +1,9 @@
 import { defineApp, webhookSink } from 'onceward';
 import { cancelOrder, createOrder, order, payOrder, shipOrder } from './orders.js';
 import { routes } from './routes.js';
-import { creditWallet, debitWallet, openWallet, wallet } from './wallets.js';
+import { creditWallet, debitWallet, openWallet, transfer, wallet } from './wallets.js';
 
-const commands = [openWallet, creditWallet, debitWallet, createOrder, payOrder, shipOrder, cancelOrder];
+const commands = [openWallet, creditWallet, debitWallet, transfer, createOrder, payOrder, shipOrder, cancelOrder];
 
 const { EVENTS_URL: url, EVENTS_SECRET: secret = '' } = process.env;
 

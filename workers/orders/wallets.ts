@@ -36,6 +36,10 @@ export function insufficientFunds(balance: number): Error {
   return reject('INSUFFICIENT_FUNDS', 'The balance is too low.', { balance });
 }
 
+function balanceLimit(): Error {
+  return reject('BALANCE_LIMIT', 'The wallet cannot hold that much.');
+}
+
 export const openWallet = defineCommand({
   name: 'wallet.open',
   description: 'Opens an empty wallet. One that exists is left as it is.',
@@ -47,7 +51,7 @@ export const openWallet = defineCommand({
   },
 });
 
-// Credit and debit each decide on one row, so they are transitions: a busy wallet's requests share one commit.
+// Credit, debit and transfer are pure decisions on rows, so they are transitions: a busy wallet's requests share one commit.
 
 const movement = z.strictObject({ walletId: reference, amount: cents });
 
@@ -60,7 +64,7 @@ export const creditWallet = defineTransition({
   id: (input) => input.walletId,
   decide({ row, input: { walletId, amount }, requestId, scope, update, insert, emit }) {
     const balance = row.balance + amount;
-    if (balance > MAX_BALANCE) throw reject('BALANCE_LIMIT', 'The wallet cannot hold that much.');
+    if (balance > MAX_BALANCE) throw balanceLimit();
     update({ balance });
     insert(ledger, { tenantId: scope, walletId, amount, requestId });
     emit('wallet.credited', { walletId, amount, balance });
@@ -82,5 +86,27 @@ export const debitWallet = defineTransition({
     insert(ledger, { tenantId: scope, walletId, amount: -amount, requestId });
     emit('wallet.debited', { walletId, amount, balance });
     return { walletId, balance };
+  },
+});
+
+export const transfer = defineTransition({
+  name: 'wallet.transfer',
+  description: 'Moves money between two wallets of one tenant.',
+  input: z.strictObject({ from: reference, to: reference, amount: cents }),
+  rows: {
+    from: { machine: wallet, event: 'debit', id: (input) => input.from },
+    to: { machine: wallet, event: 'credit', id: (input) => input.to },
+  },
+  decide({ rows: { from, to }, input: { amount }, requestId, scope, update, insert, emit }) {
+    if (from.balance < amount) throw insufficientFunds(from.balance);
+    if (to.balance + amount > MAX_BALANCE) throw balanceLimit();
+    update('from', { balance: from.balance - amount });
+    update('to', { balance: to.balance + amount });
+    insert(ledger, [
+      { tenantId: scope, walletId: from.walletId, amount: -amount, requestId },
+      { tenantId: scope, walletId: to.walletId, amount, requestId },
+    ]);
+    emit('wallet.transferred', { from: from.walletId, to: to.walletId, amount });
+    return { walletId: from.walletId, balance: from.balance - amount };
   },
 });

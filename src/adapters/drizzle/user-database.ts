@@ -74,7 +74,7 @@ export class UserDatabase {
   /** Lets the user's code send SQL to the session. `work` must wait for `session.idle()`, and then the handle stops working. */
   async withHandle<Value>(
     session: Session,
-    options: Pick<UserSessionOptions, 'onSavepoint'>,
+    options: Pick<UserSessionOptions, 'onSavepoint' | 'isShared'>,
     work: (handle: UserHandle) => Promise<Value>,
   ): Promise<Value> {
     const use = { database: this, open: true };

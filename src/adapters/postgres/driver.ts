@@ -15,6 +15,8 @@ export interface DriverConnection extends Queryable {
   readonly outsideTransaction?: boolean;
   /** Set if the pool's owner prepares each new connection. `role` is the role that it then had, as an SQL literal. */
   readonly setup?: { role: string } | undefined;
+  /** Set once a statement has failed only because it was prepared by name. The work can be done again. */
+  readonly lostStatements?: boolean;
   onLost?: (error: unknown) => void;
   /** With `replace`, the pool closes the connection instead of lending it again. */
   release(replace?: boolean): void;

@@ -1,12 +1,13 @@
 import pg, { type Pool, type PoolClient, type QueryConfig, type QueryResult } from 'pg';
 import type { Driver, DriverConnection } from './driver.js';
+import type { StatementNames } from './prepared.js';
 import { queryRows } from './sql.js';
 
 export const CONNECT_TIMEOUT_MS = 5000;
 
 const ignore = (): void => undefined;
 
-export function openPool(url: string, size: number, pipeline = true): Driver {
+export function openPool(url: string, size: number, pipeline = true, names?: StatementNames): Driver {
   const pool = new pg.Pool({
     connectionString: url,
     max: size,
@@ -17,7 +18,7 @@ export function openPool(url: string, size: number, pipeline = true): Driver {
   });
   // The pool drops an idle connection that fails. Without a listener it would end the process too.
   pool.on('error', ignore);
-  return { ...borrowPool(pool), close: () => pool.end() };
+  return { ...borrowPool(pool, names), close: () => pool.end() };
 }
 
 /** Under this key a joined pool gives the pool that it was made from. */
@@ -30,7 +31,7 @@ export function plainPool(pool: Pool): Pool {
 export const { escapeIdentifier, escapeLiteral } = pg;
 
 /** Uses the caller's pool, and leaves closing it to them. */
-export function borrowPool(given: Pool): Driver {
+export function borrowPool(given: Pool, names?: StatementNames): Driver {
   const pool = plainPool(given);
   pool.on('error', ignore);
   return {
@@ -41,7 +42,7 @@ export function borrowPool(given: Pool): Driver {
     // since an error in the same packet would end the process before a promise had resolved.
     async checkout() {
       const connection = await new Promise<PoolConnection>((resolve, reject) => {
-        pool.connect((error, client) => (client ? resolve(new PoolConnection(client)) : reject(error)));
+        pool.connect((error, client) => (client ? resolve(new PoolConnection(client, names)) : reject(error)));
       });
       if (preparesConnections(pool)) await connection.readSetup();
       return connection;
@@ -56,10 +57,13 @@ function preparesConnections(pool: Pool): boolean {
 }
 
 const setups = new WeakMap<PoolClient, DriverConnection['setup']>();
+/** The generation of names under which each connection has prepared its statements. */
+const generations = new WeakMap<PoolClient, number>();
 
 class PoolConnection implements DriverConnection {
   setup: DriverConnection['setup'];
   lost: unknown;
+  lostStatements = false;
   onLost?: (error: unknown) => void;
   private released = false;
   private previous: Promise<unknown> = Promise.resolve();
@@ -68,7 +72,10 @@ class PoolConnection implements DriverConnection {
     this.onLost?.(error);
   };
 
-  constructor(readonly client: PoolClient) {
+  constructor(
+    readonly client: PoolClient,
+    private readonly names: StatementNames | undefined,
+  ) {
     client.on('error', this.onError);
   }
 
@@ -89,6 +96,22 @@ class PoolConnection implements DriverConnection {
   }
 
   query(config: QueryConfig): Promise<QueryResult> {
+    const { names } = this;
+    const name = this.isOutdated ? undefined : names?.nameOf(config);
+    if (!names || !name) return this.send(config);
+    generations.set(this.client, names.generation);
+    return this.send({ ...config, name }).catch((error: unknown) => {
+      this.lostStatements ||= names.explains(error);
+      throw error;
+    });
+  }
+
+  private get isOutdated(): boolean {
+    const { names } = this;
+    return names !== undefined && (generations.get(this.client) ?? names.generation) < names.generation;
+  }
+
+  private send(config: QueryConfig): Promise<QueryResult> {
     if (!this.client.pipeline) {
       const result = this.previous.then(() => this.client.query(config));
       this.previous = result.catch(ignore);
@@ -106,8 +129,9 @@ class PoolConnection implements DriverConnection {
   release(replace = false): void {
     if (this.released) return;
     this.released = true;
-    if (!this.lost && !replace) this.client.off('error', this.onError);
-    this.client.release(Boolean(this.lost) || replace);
+    const ends = Boolean(this.lost) || replace || this.isOutdated;
+    if (!ends) this.client.off('error', this.onError);
+    this.client.release(ends);
   }
 
   destroy(): void {

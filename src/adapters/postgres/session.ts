@@ -106,6 +106,11 @@ export class Session implements Queryable {
     if (command !== 'COMMIT') throw this.failure ?? new Error('The transaction was rolled back.');
   }
 
+  /** For a failure that has been dealt with, so that it does not explain a later one. */
+  forgetFailure(): void {
+    this.failure = undefined;
+  }
+
   /** Keeps the connection from being used again once this session is over. */
   retire(): void {
     this.retired = true;
@@ -134,6 +139,7 @@ export class Session implements Queryable {
     if (state === IDLE_TOO_LONG) return this.failure;
     const isOutage = isOutageState(state) && !(this.writable && mayBeCausedByUser(state));
     if (lost || isOutage) return new Outage(this.failure ?? lost);
+    if (this.connection.lostStatements) return new Contention(this.failure ?? thrown);
     if (isDeadlockState(state) || (this.ownsLockTimeout && state === LOCK_NOT_AVAILABLE))
       return new Contention(this.failure);
     return sqlState(thrown) === TRANSACTION_ABORTED ? (this.failure ?? thrown) : thrown;

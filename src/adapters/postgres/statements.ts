@@ -109,3 +109,12 @@ export function onlyReadsOrWritesRows(text: string, heads: string[][]): boolean 
     ROW_VERBS.has(verb) || (verb === 'select' && /\bfrom\b/i.test(text));
   return heads.every(isAboutRows) && !SESSION_FUNCTION.test(text);
 }
+
+const SHARING_VERBS = new Set([...ROW_VERBS, 'select', 'merge', 'values', 'table', 'call', 'lock', 'notify', 'show']);
+
+/** Whether all that the text can be seen to leave in its transaction is rows, locks and what `reset all` undoes. */
+export function mayShareTransaction(text: string, heads: string[][]): boolean {
+  const mayShare = ([verb = '', second, third]: string[]): boolean =>
+    SHARING_VERBS.has(verb) || (verb === 'set' && second === 'local' && !/^(session|transaction)/.test(third ?? ''));
+  return heads.every(mayShare) && !LASTING_CALL.test(text);
+}

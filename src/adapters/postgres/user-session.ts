@@ -3,13 +3,15 @@ import { insideCallback } from '../../flow/ambient.js';
 import { reportIfUnhandled } from '../../flow/stray-rejections.js';
 import { ALLOW_COMMIT, COMMIT_REFUSED, FORBID_COMMIT } from './commit-guard.js';
 import type { Queryable } from './driver.js';
-import { sqlState, TransactionEnded } from './faults.js';
+import { Contention, isContention, sqlState, TransactionEnded } from './faults.js';
 import { NestedTransactions, senderHere } from './nested-transactions.js';
+import { reusable } from './prepared.js';
 import type { Session } from './session.js';
 import type { SavepointAction } from './statements.js';
 import {
   controlsTransaction,
   mayChangeSession,
+  mayShareTransaction,
   onlyReadsOrWritesRows,
   savepointActionOf,
   statementHeads,
@@ -23,6 +25,8 @@ const RESET_SESSION = 'close all; unlisten *; discard temp; reset all; reset ses
 export interface UserSessionOptions {
   /** Whether to take the long way back, even if the user's SQL has only read and written rows. */
   alwaysRestore: boolean;
+  /** Others follow in the transaction, so SQL whose traces `reset all` would not remove is refused with `Contention`. */
+  isShared?: boolean | undefined;
   onSavepoint?(action: SavepointAction): void;
   /** The user's code was thrown this error, and nothing awaited it. */
   onUnhandled(error: unknown): void;
@@ -108,6 +112,7 @@ export class UserSession implements Queryable {
         return await work();
       } catch (error) {
         if (sqlState(error) === COMMIT_REFUSED) this.fail(new TransactionEnded());
+        if (this.session.connection.lostStatements) this.fail(new Contention(error));
         reportIfUnhandled(error, () => this.options.onUnhandled(error));
         throw error;
       }
@@ -138,6 +143,7 @@ export class UserSession implements Queryable {
     if (this.nestedInUse?.anyOpen)
       throw new Error('The handler returned while a transaction that it began was still open. Await each transaction.');
     this.open = false;
+    if (this.options.isShared) return;
     const { session } = this;
     const { setup } = session.connection;
     const ownRole = `set role to ${setup?.role ?? 'default'}`;
@@ -163,13 +169,15 @@ export class UserSession implements Queryable {
     this.nestedInUse?.close();
     // A rollback undoes settings, but not a session's advisory locks.
     if (this.changedSession) this.session.retire();
-    return this.hasEnded ? new TransactionEnded() : thrown;
+    if (this.hasEnded) return new TransactionEnded();
+    // Whatever the user's code made of an interruption, it has not had a fair run.
+    return isContention(this.fault) ? this.fault : thrown;
   }
 
   private send(config: QueryConfig): Promise<QueryResult> {
     this.checkOpen();
     const heads = this.inspect(config.text);
-    const result = this.session.query(config);
+    const result = this.session.query(reusable(config));
     const closedAll = heads.some(([verb, what]) => verb === 'close' && what === 'all');
     if (closedAll && this.session.guardsCommit) this.session.query({ text: FORBID_COMMIT }).catch(() => undefined);
     return result;
@@ -210,6 +218,11 @@ export class UserSession implements Queryable {
       // The other statements of the text are not sent either, so the attempt must not succeed without them.
       if (heads.length > 1) this.fail(error);
       throw error;
+    }
+    if (this.options.isShared && !mayShareTransaction(text, heads)) {
+      const refusal = new Contention(new Error('The statement needs a transaction of its own.'));
+      this.fail(refusal);
+      throw refusal;
     }
     if (text.includes('\\') && statementHeads(text, 'escaping').some(controlsTransaction)) {
       // This makes Postgres read the backslashes as they were read above.

@@ -28,13 +28,17 @@ export class HandlerExecutor implements TransactionExecutor {
 
   async run(transaction: LineTransaction, tasks: readonly Task[]): Promise<Contribution[]> {
     const task = tasks[0] as Task<HandlerCommand>;
+    return [await this.runOne(transaction, task, task.command.timeoutMs)];
+  }
+
+  async runOne(transaction: LineTransaction, task: Task<HandlerCommand>, timeoutMs: number): Promise<Contribution> {
     const prepared = await prepare(this.app, task);
-    if (prepared.kind === 'diverted') return [contributionOf(prepared.change)];
+    if (prepared.kind === 'diverted') return contributionOf(prepared.change);
     const { request, command, turn } = task;
     const throttle = command.throttle?.name;
-    if (throttle && !turn) return [contributionOf(throttled(request, throttle))];
+    if (throttle && !turn) return contributionOf(throttled(request, throttle));
     const { requestId, scope, attempts } = request;
-    const { value, ...added } = await this.runningCode.timed(command.timeoutMs, (controller) => {
+    const { value, ...added } = await this.runningCode.timed(timeoutMs, (controller) => {
       const about = { input: prepared.input, requestId, scope, attempt: attempts + 1, signal: controller.signal };
       return traced('run', command.name, request, (trace) => {
         const inSpan = { ...request, trace: trace ?? null };
@@ -44,6 +48,6 @@ export class HandlerExecutor implements TransactionExecutor {
         });
       });
     });
-    return [{ request, change: succeed(request, value, this.app.limits), ...added }];
+    return { request, change: succeed(request, value, this.app.limits), ...added };
   }
 }

@@ -2,19 +2,19 @@ import { Contention, LOCK_NOT_AVAILABLE, sqlState } from '../../adapters/postgre
 import type { Session } from '../../adapters/postgres/session.js';
 import { BATCH_BYTES } from '../../adapters/postgres/sql.js';
 import type { App } from '../../define/app.js';
-import type { EntityId, Row } from '../../define/machine.js';
+import type { Row } from '../../define/machine.js';
 import { chunks, groupBy } from '../../flow/lists.js';
 import type { Line } from '../../request/identity.js';
 import type { PendingRequest } from '../../request/stored.js';
-import type { Change, Contribution } from '../../settle/change.js';
-import { contributionOf } from '../../settle/change.js';
+import type { Contribution } from '../../settle/change.js';
+import { contributionOf, holdsLine } from '../../settle/change.js';
 import { afterThrow } from '../../settle/rules.js';
 import type { Prepared } from '../prepare.js';
 import type { Decision } from './draft.js';
 import { Draft } from './draft.js';
-import type { FoundRow, MachineRows } from './machine-rows.js';
+import type { MachineRows } from './machine-rows.js';
 
-export type Runnable = Decision & { kind: 'runnable'; id: EntityId };
+export type Runnable = Decision & { kind: 'runnable' };
 export type Member = Runnable | Extract<Prepared, { kind: 'diverted' }>;
 
 const PARTS = 4;
@@ -41,7 +41,6 @@ export class TransitionBatch {
     private readonly app: App,
     private readonly session: Session,
     private readonly rows: MachineRows,
-    private readonly found: Map<Runnable, FoundRow>,
   ) {}
 
   /** Members are left undecided behind a request that holds their line, and once the batch has grown large. */
@@ -108,8 +107,7 @@ export class TransitionBatch {
 
   private decideOne(draft: Draft, member: Member): Contribution {
     if (member.kind === 'diverted') return contributionOf(member.change);
-    const row = this.found.get(member);
-    if (row !== 'busy') return draft.decide(member, row);
+    if (member.wanted.every(({ found }) => found !== 'busy')) return draft.decide(member);
     return contributionOf(afterThrow(member.request, member.command, ROW_BUSY, this.app.limits));
   }
 
@@ -123,8 +121,4 @@ export class TransitionBatch {
 
 function requestOf(member: Member): PendingRequest {
   return member.kind === 'diverted' ? member.change.request : member.request;
-}
-
-function holdsLine(change: Change | undefined): boolean {
-  return change?.kind === 'reschedule' && change.position !== 'aside';
 }

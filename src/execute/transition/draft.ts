@@ -2,29 +2,52 @@ import { isPromise } from 'node:util/types';
 import type { PgTable } from 'drizzle-orm/pg-core';
 import { isSql } from '../../adapters/drizzle/stored-table.js';
 import type { App } from '../../define/app.js';
-import type { Machine, Row } from '../../define/machine.js';
-import type { TransitionCommand } from '../../define/transition.js';
+import type { EntityId, Machine, Row } from '../../define/machine.js';
+import type { Rejection } from '../../define/outcomes.js';
+import { reject } from '../../define/outcomes.js';
+import type { DecisionContext, RowOptions, TransitionCommand } from '../../define/transition.js';
 import { Emitter } from '../../events/emit.js';
 import { groupBy } from '../../flow/lists.js';
 import { isThenable } from '../../request/opaque.js';
 import { tickContext } from '../../request/tick-id.js';
 import type { Contribution } from '../../settle/change.js';
-import { contributionOf } from '../../settle/change.js';
+import { bytesOf, contributionOf } from '../../settle/change.js';
 import { afterThrow, succeed } from '../../settle/rules.js';
 import { traced } from '../../telemetry/tracing.js';
 import type { Task } from '../executor.js';
-import type { MachineRows, RowUpdate, StoredRow } from './machine-rows.js';
+import type { FoundRow, MachineRows, RowUpdate, StoredRow } from './machine-rows.js';
+import { copyOf, sizeOf } from './values.js';
+
+/** A row that one request needs. */
+export interface Wanted {
+  readonly name: string;
+  readonly options: RowOptions<unknown>;
+  readonly id: EntityId;
+  readonly scope: string;
+  /** The row as it was read, once it has been locked. */
+  found: FoundRow;
+}
 
 /** A transition whose input is valid. */
 export interface Decision extends Task<TransitionCommand> {
   readonly input: unknown;
   readonly now: Date;
+  readonly wanted: Wanted[];
 }
 
 type Insert = [PgTable, Row];
 
 interface DraftRow extends RowUpdate {
   machine: Machine;
+}
+
+/** What one decision does to one row. */
+interface Move {
+  name: string;
+  machine: Machine;
+  event: string;
+  draft: DraftRow;
+  values: Row;
 }
 
 /** The writes of one batch of transitions, in memory. Later decisions see earlier ones; a failed one leaves nothing. */
@@ -55,20 +78,16 @@ export class Draft {
     for (const [location, { row }] of this.rows) yield [location, row];
   }
 
-  /** `stored` is the row as it was read, if there is one. */
-  decide(decision: Decision, stored: StoredRow | undefined): Contribution {
-    const contribution = this.decideOrFail(decision, stored);
-    if (contribution.change?.kind === 'finish') this.size += contribution.change.outcome.length;
-    for (const { data } of contribution.events) this.size += data.length;
+  /** None of the decision's rows is busy. */
+  decide(decision: Decision): Contribution {
+    const contribution = this.decideOrFail(decision);
+    this.size += bytesOf(contribution);
     return contribution;
   }
 
-  private decideOrFail(decision: Decision, stored: StoredRow | undefined): Contribution {
+  private decideOrFail(decision: Decision): Contribution {
     try {
-      const { request, command } = decision;
-      return traced('run', command.name, request, () =>
-        this.apply(decision, stored && this.draftOf(command.machine, stored)),
-      );
+      return traced('run', decision.command.name, decision.request, () => this.apply(decision));
     } catch (thrown) {
       return contributionOf(afterThrow(decision.request, decision.command, thrown, this.app.limits));
     }
@@ -91,35 +110,45 @@ export class Draft {
     return [...this.rows.values()].filter(({ machine, values }) => machine.keys.version in values);
   }
 
-  private apply({ request, command, input, now }: Decision, draft: DraftRow | undefined): Contribution {
-    const { machine, event } = command;
-    const obstacle = machine.obstacle(draft?.row, event, command.expectedVersion?.(input));
-    if (!draft || (obstacle && !(obstacle.kind === 'already' && command.already))) throw obstacle?.rejection;
+  private apply({ request, command, input, now, wanted }: Decision): Contribution {
     const { requestId, scope } = request;
-    const context = { row: copyOf(draft.row), input, requestId, scope, now, ...tickContext(requestId) };
-    if (obstacle) return contributionOf(succeed(request, synchronous(command.already?.(context)), this.app.limits));
+    const context = { input, requestId, scope, now, ...tickContext(requestId) };
+    const moves: Move[] = [];
+    for (const { name, options, found } of wanted) {
+      const { machine, event } = options;
+      const draft = found && this.draftOf(machine, found as StoredRow);
+      const twin = moves.find((move) => move.draft === draft);
+      if (twin) throw sameEntity(machine, twin.name, name);
+      const obstacle = machine.obstacle(draft?.row, event, options.expectedVersion?.(input));
+      if (obstacle?.kind === 'already' && command.already) {
+        const result = command.already({ ...context, row: copyOf(obstacle.row) });
+        return contributionOf(succeed(request, synchronous(result), this.app.limits));
+      }
+      if (obstacle) throw command.rows ? aboutRow(obstacle.rejection, name) : obstacle.rejection;
+      moves.push({ name, machine, event, draft: draft as DraftRow, values: {} });
+    }
 
-    const values: Row = {};
     const inserts: Insert[] = [];
     const emitter = new Emitter(this.app, request);
-    const result = command.decide({
-      ...context,
-      emit: emitter.emit,
-      update: (given: Row) => assignColumns(machine, draft.row, values, given),
-      insert: (table, given) => {
-        for (const row of [given].flat() as Row[]) inserts.push([table, copyOf(row)]);
-      },
-    });
+    const insert = (table: PgTable, given: Row | Row[]): void => {
+      for (const row of Array.isArray(given) ? given : [given]) inserts.push([table, copyOf(row)]);
+    };
+    const access = command.rows ? namedRows(moves) : oneRow(moves[0] as Move);
+    const result = command.decide(
+      Object.assign(context, access, { emit: emitter.emit, insert }) as DecisionContext<PgTable, unknown>,
+    );
     const finish = succeed(request, synchronous(result), this.app.limits);
 
-    const version = draft.row[machine.keys.version];
-    values[machine.keys.state] = machine.edge(event).to;
-    values[machine.keys.version] = typeof version === 'bigint' ? version + 1n : Number(version) + 1;
-    Object.assign(draft.row, values);
-    Object.assign(draft.values, values);
-    draft.machine = machine;
+    for (const { machine, event, draft, values } of moves) {
+      const version = draft.row[machine.keys.version];
+      values[machine.keys.state] = machine.edge(event).to;
+      values[machine.keys.version] = typeof version === 'bigint' ? version + 1n : Number(version) + 1;
+      Object.assign(draft.row, values);
+      Object.assign(draft.values, values);
+      draft.machine = machine;
+      this.size += sizeOf(values);
+    }
     this.applied++;
-    this.size += sizeOf(values);
     for (const entry of inserts) {
       this.inserts.push(entry);
       this.size += sizeOf(entry[1]);
@@ -145,7 +174,30 @@ function runsOf(inserts: Insert[]): Iterable<[Insert, ...Insert[]]> {
   }).values();
 }
 
-function assignColumns(machine: Machine, row: Row, values: Row, given: Row): void {
+function oneRow(move: Move): object {
+  return { row: copyOf(move.draft.row), update: (given: Row) => assignColumns(move, given) };
+}
+
+function namedRows(moves: Move[]): object {
+  const rows: Record<string, Row> = {};
+  for (const { name, draft } of moves) rows[name] = copyOf(draft.row);
+  const update = (name: string, given: Row): void => {
+    const move = moves.find((each) => each.name === name);
+    if (!move) throw new TypeError(`update() takes the name of a row first: one of ${Object.keys(rows).join(', ')}.`);
+    assignColumns(move, given);
+  };
+  return { rows, update };
+}
+
+function sameEntity({ name }: Machine, first: string, second: string): Rejection {
+  return reject('SAME_ENTITY', `"${first}" and "${second}" are the same ${name}.`, { rows: [first, second] });
+}
+
+function aboutRow({ code, message, details }: Rejection, row: string): Rejection {
+  return reject(code, message, { ...(details as object), row });
+}
+
+function assignColumns({ machine, draft: { row }, values }: Move, given: Row): void {
   for (const [key, value] of Object.entries(copyOf(given))) {
     if (value === undefined) continue;
     if (isSql(value)) throw new TypeError(`update() takes plain values, since later decisions must see them: ${key}.`);
@@ -154,32 +206,9 @@ function assignColumns(machine: Machine, row: Row, values: Row, given: Row): voi
   }
 }
 
-function sizeOf(value: unknown): number {
-  if (typeof value === 'string' || value instanceof Uint8Array) return value.length;
-  if (!Array.isArray(value) && !isPlainObject(value)) return 8;
-  let size = 0;
-  for (const member of Object.values(value)) size += sizeOf(member);
-  return size;
-}
-
-function isPlainObject(value: unknown): value is Row {
-  return typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype;
-}
-
 function synchronous(result: unknown): unknown {
   if (!isThenable(result)) return result;
   // Calling `then` on anything but a promise could start work, as it does on a query of drizzle's.
   if (isPromise(result)) result.catch(() => undefined);
   throw new TypeError('A transition must be synchronous. Use defineCommand for work that waits.');
-}
-
-/** The copy is deep wherever a decision could change a value in place. Instances of the user's own classes are shared. */
-function copyOf<Value>(value: Value): Value {
-  if (typeof value !== 'object' || value === null) return value;
-  if (Array.isArray(value)) return value.map(copyOf) as Value;
-  if (value instanceof Date) return new Date(value) as Value;
-  if (Object.getPrototypeOf(value) !== Object.prototype) return value;
-  const copy = { ...value };
-  for (const key in copy) if (typeof copy[key] === 'object') copy[key] = copyOf(copy[key]);
-  return copy;
 }

@@ -1,10 +1,11 @@
 import type { UserDatabase } from '../../adapters/drizzle/user-database.js';
-import { sqlState } from '../../adapters/postgres/faults.js';
 import type { TransactionOptions } from '../../adapters/postgres/postgres.js';
+import { reusable } from '../../adapters/postgres/prepared.js';
 import type { Session } from '../../adapters/postgres/session.js';
 import type { App } from '../../define/app.js';
 import { isTransition } from '../../define/kinds.js';
 import type { TransitionCommand } from '../../define/transition.js';
+import { rowsOf } from '../../define/transition.js';
 import type { Clock } from '../../flow/clock.js';
 import { groupBy } from '../../flow/lists.js';
 import type { PendingRequest } from '../../request/stored.js';
@@ -14,19 +15,20 @@ import type { TransactionContexts } from '../context.js';
 import type { Task, TransactionExecutor } from '../executor.js';
 import { prepare } from '../prepare.js';
 import type { RunningCode } from '../running-code.js';
-import type { Member, Runnable } from './batch.js';
+import type { Member } from './batch.js';
 import { TransitionBatch } from './batch.js';
-import type { CountedBy, FoundRow } from './machine-rows.js';
+import { lockRows } from './locking.js';
+import type { CountedBy } from './machine-rows.js';
 import { MachineRows } from './machine-rows.js';
 
 // How long a batch waits for a row that some other transaction has locked.
 const LOCK_TIMEOUT_MS = 100;
-// The SQLSTATEs of a value that a type cannot read, or that the check of a domain refuses.
-const UNFIT_VALUE = /^(22|23514)/;
 
 /** Runs many transitions in one transaction: one read for each machine, one write for each table, one commit. */
 export class TransitionExecutor implements TransactionExecutor {
   private readonly timeoutMs: number;
+  /** Batches can want each other's rows only if a transition has rows that are not its entity. */
+  private readonly locksInOrder: boolean;
 
   constructor(
     private readonly app: App,
@@ -37,6 +39,7 @@ export class TransitionExecutor implements TransactionExecutor {
   ) {
     const transitions = [...app.commands.values()].filter(isTransition);
     this.timeoutMs = Math.max(0, ...transitions.map(({ timeoutMs }) => timeoutMs));
+    this.locksInOrder = transitions.some(({ rows }) => rows);
   }
 
   /** A batch may mix any of the app's transitions, so it gets the longest of their timeouts. */
@@ -66,10 +69,11 @@ export class TransitionExecutor implements TransactionExecutor {
   }
 
   private async runBatch(session: Session, members: Member[], countedBy: CountedBy): Promise<Contribution[]> {
-    const rows = new MachineRows(this.userDatabase, session, this.userDatabase.transactionOn(session), countedBy);
+    const tx = this.userDatabase.transactionOn({ query: (config) => session.query(reusable(config)) });
+    const rows = new MachineRows(this.userDatabase, session, tx, countedBy);
     const runnable = members.filter((member) => member.kind === 'runnable');
-    const found = await lockRows(rows, runnable, members.length === 1);
-    return new TransitionBatch(this.app, session, rows, found).run(members);
+    await lockRows(session, rows, runnable, { inOrder: this.locksInOrder, alone: members.length === 1 });
+    return new TransitionBatch(this.app, session, rows).run(members);
   }
 
   /** Runs `onTransaction` as a handler's transaction does, and then `work`, with the role and settings that it has left. */
@@ -95,29 +99,10 @@ export class TransitionExecutor implements TransactionExecutor {
     const prepared = await prepare(this.app, task);
     if (prepared.kind === 'diverted') return prepared;
     const { request, command } = task;
-    return {
-      kind: 'runnable',
-      request,
-      command,
-      input: prepared.input,
-      now: this.clock.toDate(request.nowMs),
-      id: command.id(prepared.input),
-    };
-  }
-}
-
-async function lockRows(rows: MachineRows, members: Runnable[], alone: boolean): Promise<Map<Runnable, FoundRow>> {
-  const byMember = new Map<Runnable, FoundRow>();
-  for (const [machine, ofMachine] of groupBy(members, ({ command }) => command.machine)) {
-    // A hot row is read once, however many of the batch want it.
-    const byRow = [...groupBy(ofMachine, ({ request, id }) => `${request.line} ${id}`).values()];
-    const addresses = byRow.map(([{ id, request }]) => ({ id, scope: request.scope }));
-    const found = await rows.lock(machine, addresses).catch((error: unknown) => {
-      // An id that its column cannot hold, such as a malformed UUID, names no row.
-      if (alone && UNFIT_VALUE.test(sqlState(error))) throw machine.obstacle(undefined, '', undefined)?.rejection;
-      throw error;
+    const { input } = prepared;
+    const wanted = rowsOf(command).map(([name, options]) => {
+      return { name, options, id: options.id(input), scope: request.scope, found: undefined };
     });
-    for (const [index, wanting] of byRow.entries()) for (const member of wanting) byMember.set(member, found[index]);
+    return { kind: 'runnable', request, command, input, now: this.clock.toDate(request.nowMs), wanted };
   }
-  return byMember;
 }

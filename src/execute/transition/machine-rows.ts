@@ -3,8 +3,8 @@ import type { PgTable } from 'drizzle-orm/pg-core';
 import { isSql, StoredTable } from '../../adapters/drizzle/stored-table.js';
 import type { Field, TableLayout } from '../../adapters/drizzle/table-layout.js';
 import type { UserDatabase } from '../../adapters/drizzle/user-database.js';
-import { LOCK_NOT_AVAILABLE, sqlState } from '../../adapters/postgres/faults.js';
 import { expectRows } from '../../adapters/postgres/functions.js';
+import { reusable } from '../../adapters/postgres/prepared.js';
 import type { Session } from '../../adapters/postgres/session.js';
 import { queryRows } from '../../adapters/postgres/sql.js';
 import type { Transaction } from '../../define/database.js';
@@ -52,21 +52,6 @@ export class MachineRows {
     private readonly tx: Transaction,
     private readonly countedBy: CountedBy,
   ) {}
-
-  /** Locks the rows that it can get quickly, so that one long transaction does not hold up the batch. */
-  async lock(machine: Machine, addresses: RowAddress[]): Promise<FoundRow[]> {
-    const found: FoundRow[] = await this.read(machine, addresses, 'for no key update skip locked');
-    const missing = addresses.filter((_, index) => !found[index]);
-    if (missing.length === 0) return found;
-    // Waiting once joins the row's queue; with skipping alone, a row in constant use would never be ours.
-    const rest: FoundRow[] = await this.tx
-      .transaction(() => this.read(machine, missing, 'for no key update'))
-      .catch(async (error: unknown) => {
-        if (sqlState(error) !== LOCK_NOT_AVAILABLE) throw error;
-        return (await this.read(machine, missing, '')).map((row) => row && 'busy');
-      });
-    return found.map((row) => row ?? rest.shift());
-  }
 
   async update(machine: Machine, updates: RowUpdate[]): Promise<void> {
     const stored = await this.describe(machine.table);
@@ -171,7 +156,8 @@ export class MachineRows {
     return StoredTable.of(this.userDatabase.layoutOf(table), this.session);
   }
 
-  private async read(machine: Machine, addresses: RowAddress[], locking: string): Promise<(StoredRow | undefined)[]> {
+  /** Reads the rows in the order given. `locking` is the clause that locks them, if any. */
+  async read(machine: Machine, addresses: RowAddress[], locking: string): Promise<(StoredRow | undefined)[]> {
     const { table, keys } = machine;
     const stored = await this.describe(table);
     const { layout } = stored;
@@ -208,7 +194,7 @@ export class MachineRows {
 
   private send(query: SQL): void {
     const { sql: text, params } = this.userDatabase.dialect.sqlToQuery(query);
-    this.session.send({ text, values: params });
+    this.session.send(reusable({ text, values: params }));
   }
 }
 

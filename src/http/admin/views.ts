@@ -4,6 +4,7 @@ import type { App, Limits, Retention } from '../../define/app.js';
 import type { Command } from '../../define/definition.js';
 import { isTransition } from '../../define/kinds.js';
 import type { Edge } from '../../define/machine.js';
+import { rowsOf } from '../../define/transition.js';
 import { HIDDEN, hideFields } from '../../request/hide.js';
 
 const MAX_SHOWN_CHARACTERS = 16_384;
@@ -26,7 +27,8 @@ export interface QuarantineView extends Omit<QuarantineEntry, 'body'> {
 
 export function viewApp(app: App, actor: string): AppView {
   const commands = [...app.commands.values()];
-  const machines = new Set([...commands.filter(isTransition).map(({ machine }) => machine), ...app.machines]);
+  const rows = commands.filter(isTransition).flatMap(rowsOf);
+  const machines = new Set([...rows.map(([, { machine }]) => machine), ...app.machines]);
   return {
     name: app.name,
     actor,

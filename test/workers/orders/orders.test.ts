@@ -72,3 +72,17 @@ test('money is conserved while pay races cancel and debits race both', async ({ 
   expect(entries).toHaveLength(await world.count('orders where paid_at is not null'));
   for (const { amounts } of entries) expect(amounts).toEqual([-70, 70]);
 });
+
+test('transfers in both directions conserve money, and stay within their tenant', async ({ world }) => {
+  const { run, read, bolt } = await startShop(world, 100);
+  await run('wallet.open', { walletId: 'v' });
+  await bolt.run('wallet.open', { walletId: 'theirs' });
+  expect(await run('wallet.transfer', { from: 'w', to: 'theirs', amount: 1 })).toBe('ENTITY_NOT_FOUND');
+  expect(await run('wallet.transfer', { from: 'w', to: 'w', amount: 1 })).toBe('SAME_ENTITY');
+  expect(await run('wallet.transfer', { from: 'w', to: 'v', amount: 101 })).toBe('INSUFFICIENT_FUNDS');
+  const ends = (n) => (n % 2 ? { from: 'v', to: 'w' } : { from: 'w', to: 'v' });
+  const outcomes = await times(40, (n) => run('wallet.transfer', { ...ends(n), amount: 30 }));
+  const net = outcomes.reduce((sum, outcome, n) => sum + (outcome.walletId ? (n % 2 ? -30 : 30) : 0), 0);
+  expect([(await read('/wallets/w')).balance, (await read('/wallets/v')).balance]).toEqual([100 - net, net]);
+  expect(await world.sql('select sum(amount)::int as sum from ledger')).toEqual([{ sum: 100 }]);
+});

@@ -1,0 +1,3 @@
+import { release, transfer, transition } from './app.js';
+
+export default release(transfer, transition);
