@@ -1,4 +1,4 @@
-// The debit as each of Onceward's three kinds of command.
+// The debit as each of Onceward's kinds of command.
 import { gte, sql } from 'drizzle-orm';
 import { type Command, defineCommand, defineMachine, defineTransition, defineWorkflow, reject } from 'onceward';
 import { z } from 'zod';
@@ -14,7 +14,7 @@ const wallet = defineMachine({
   id: wallets.id,
   state: wallets.status,
   version: wallets.version,
-  transitions: { debit: { from: ['open'], to: 'open' } },
+  transitions: { debit: { from: ['open'], to: 'open' }, credit: { from: ['open'], to: 'open' } },
 });
 
 export const transition = defineTransition({
@@ -32,19 +32,44 @@ export const transition = defineTransition({
   },
 });
 
-export const handler = defineCommand({
+export const transfer = defineTransition({
   name: DEBIT,
-  input: debitInput,
-  entity: (input) => wallet.entity(input.walletId),
-  async handle({ input: { walletId, amount }, tx, requestId }) {
-    const { balance } = await wallet.apply(tx, walletId, 'debit', {
-      where: gte(wallets.balance, amount),
-      set: { balance: sql`${wallets.balance} - ${amount}` },
-    });
-    await enter(tx, { requestId, walletId, amount });
-    return { balance };
+  input: debitInput.extend({ to: z.string() }),
+  rows: {
+    from: { machine: wallet, event: 'debit', id: (input) => input.walletId },
+    to: { machine: wallet, event: 'credit', id: (input) => input.to },
+  },
+  decide({ rows: { from, to }, input: { amount }, requestId, update, insert }) {
+    if (from.balance < amount) throw reject('INSUFFICIENT_FUNDS', 'The balance is too low.');
+    update('from', { balance: from.balance - amount });
+    update('to', { balance: to.balance + amount });
+    insert(ledger, [
+      { requestId, walletId: from.id, amount: -amount },
+      { requestId, walletId: to.id, amount },
+    ]);
+    return { balance: from.balance - amount };
   },
 });
+
+function debitHandler(shareTransaction: boolean): Command {
+  return defineCommand({
+    shareTransaction,
+    name: DEBIT,
+    input: debitInput,
+    entity: (input) => wallet.entity(input.walletId),
+    async handle({ input: { walletId, amount }, tx, requestId }) {
+      const { balance } = await wallet.apply(tx, walletId, 'debit', {
+        where: gte(wallets.balance, amount),
+        set: { balance: sql`${wallets.balance} - ${amount}` },
+      });
+      await enter(tx, { requestId, walletId, amount });
+      return { balance };
+    },
+  });
+}
+
+export const handler = debitHandler(false);
+export const sharedHandler = debitHandler(true);
 
 export function workflow(charge: (requestId: string) => Promise<number>): Command {
   return defineWorkflow({

@@ -8,7 +8,7 @@ import { Redis } from 'ioredis';
 import pg from 'pg';
 import { until } from '../../test/support/until.js';
 import { Callers, type Running } from '../debit/contestant.js';
-import { enter, withdraw } from '../debit/statements.js';
+import { enter, transfer, withdraw } from '../debit/statements.js';
 import type { Debit } from '../debit/workload.js';
 import type { Servers } from '../harness/suite.js';
 
@@ -26,8 +26,8 @@ async function debitOnce(db: NodePgDatabase, debit: Debit): Promise<string> {
   const { requestId } = debit;
   try {
     return await db.transaction(async (tx) => {
-      const row = await withdraw(tx, debit);
-      if (row) await enter(tx, debit);
+      const row = await (debit.to ? transfer : withdraw)(tx, debit);
+      if (row && !debit.to) await enter(tx, debit);
       const result = JSON.stringify(row ?? { refused: true });
       // Last, so that one statement both claims the id and stores the result.
       await tx.insert(processed).values({ requestId, result });

@@ -9,6 +9,8 @@ import { type Debit, debitsFrom, type Load, withRepeats } from './workload.js';
 export const ROUND_SECONDS = 3;
 // On two cores, V8 needs this long to optimise the request path.
 const WARM_UP_SECONDS = 4;
+// A rate is flat once it is no more than this above the best so far.
+const FLAT = 1.05;
 const LEAST_SIZE = 256;
 const STALL_SECONDS = 60;
 
@@ -49,21 +51,24 @@ export class Books {
     return debits.length / secondsSince(startedAt);
   }
 
-  /** Runs ever larger loads, and returns the size of a timed round at the rate of the last. */
+  /** Runs loads until the rate has stopped rising, and returns the size of a timed round at that rate. */
   async warmUp(submit: Running['submit'], seconds = WARM_UP_SECONDS): Promise<number> {
     const startedAt = performance.now();
-    const fullSeconds = seconds * Math.min(this.scale, 1);
-    for (let size = LEAST_SIZE; ; ) {
+    const leastSeconds = seconds * Math.min(this.scale, 1);
+    for (let [size, best] = [LEAST_SIZE, 0]; ; ) {
       const rate = await this.time(submit, this.issue(size));
-      if (secondsSince(startedAt) >= fullSeconds) return this.scaled(rate * ROUND_SECONDS);
-      size = Math.max(Math.round((rate * fullSeconds) / 3), LEAST_SIZE);
+      const enough = leastSeconds * (rate <= FLAT * best ? 1 : 3);
+      if (secondsSince(startedAt) >= enough) return this.scaled(rate * ROUND_SECONDS);
+      best = Math.max(best, rate);
+      size = Math.max(Math.round((rate * leastSeconds) / 3), LEAST_SIZE);
     }
   }
 
   /** Waits until the ledger is as long as all that was issued, of which the last `size` began at `startedAt`. */
   async complete(size: number, startedAt: number): Promise<void> {
     for (let [lastLeft, movedAt] = [size, performance.now()]; ; ) {
-      const left = this.issued - (await this.sql.query('select count(*)::int from ledger')).rows[0].count;
+      const left =
+        this.issued - (await this.sql.query('select count(*)::int from ledger where amount < 0')).rows[0].count;
       if (left <= 0) return;
       if (left < lastLeft) [lastLeft, movedAt] = [left, performance.now()];
       if (secondsSince(movedAt) > STALL_SECONDS) throw new Error(`The ledger has stopped, ${left} entries short.`);

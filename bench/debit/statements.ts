@@ -20,6 +20,21 @@ export async function enter(tx: Writer, { requestId, walletId, amount }: Debit):
   await tx.insert(ledger).values({ requestId, walletId, amount: -amount });
 }
 
+/** Takes the two wallets in one order, as a careful team would, so that no two transfers deadlock. */
+export async function transfer(tx: Writer, debit: Debit): Promise<{ balance: number } | undefined> {
+  const { requestId, walletId, amount, to = '' } = debit;
+  const credit = (): Promise<unknown> => withdraw(tx, { requestId, walletId: to, amount: -amount });
+  if (to < walletId) await credit();
+  const row = await withdraw(tx, debit);
+  if (!row) throw new Error('The wallet is closed or short.');
+  if (to > walletId) await credit();
+  await tx.insert(ledger).values([
+    { requestId, walletId, amount: -amount },
+    { requestId, walletId: to, amount },
+  ]);
+  return row;
+}
+
 export const SENT = 'select * from unnest($1::text[], $2::text[], $3::int[]) as sent (request_id, wallet_id, amount)';
 
 /** The values of `SENT`. */

@@ -34,7 +34,7 @@ export async function checkLedger(sql: Sql, count: number, load: Load): Promise<
       totals as (select wallet_id as id, sum(amount) as moved, count(*) as entries from ledger group by wallet_id),
       lost as (select count(*)::int as entries from (table sent except all table ledger) lost)
     select entries as missing_entries,
-      (select count(*)::int from ledger) + entries - ${count} as extra_entries,
+      (select count(*)::int from ledger) + entries - (select count(*)::int from sent) as extra_entries,
       (select count(*)::int from wallets left join totals using (id)
         where balance <> ${OPENING_BALANCE} + coalesce(moved, 0) or version <> coalesce(totals.entries, 0)) as wrong_wallets
     from lost`);

@@ -1,5 +1,6 @@
 // A worker or an API in a process of its own, so that its memory and CPU are not mixed with its callers'.
 import type { Once } from 'onceward';
+import { handler, transition } from '../contestants/commands.js';
 import { connectTo } from '../contestants/onceward.js';
 import { connectWaiting } from '../contestants/waiting.js';
 import { countRoundTrips } from '../harness/round-trips.js';
@@ -9,9 +10,9 @@ let once: Once;
 let worker: { stop(): Promise<void> } | undefined;
 let roundTrips: () => number;
 
-export async function connect(servers: Servers): Promise<void> {
+export async function connect(servers: Servers, kind: 'handler' | 'transition' = 'transition'): Promise<void> {
   roundTrips = countRoundTrips(servers.databaseUrl);
-  once = await connectTo(servers);
+  once = await connectTo(servers, { commands: [{ handler, transition }[kind]] });
 }
 
 export async function connectWithWaits(servers: Servers): Promise<void> {

@@ -1,19 +1,17 @@
 // From sending a debit until its caller knows that it has committed.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { transition } from '../contestants/commands.js';
-import { handlers, onceward, transitions } from '../contestants/onceward.js';
+import { handler, sharedHandler, transition } from '../contestants/commands.js';
+import { handlers, onceward, throughQueue, transitions } from '../contestants/onceward.js';
 import { recipe } from '../contestants/recipe.js';
 import { Books, ROUND_SECONDS } from '../debit/books.js';
 import { type Contestant, peer, type Running } from '../debit/contestant.js';
-import { withRepeats } from '../debit/workload.js';
 import { percentile, secondsSince, sendAtRate } from '../harness/pace.js';
 import type { Figures, Suite, Target, Trial } from '../harness/suite.js';
 
 const [P50, P99] = ['p50 ms', 'p99 ms'];
 /** Lets a contestant finish tidying up, so that the next debit finds it idle. */
 const PAUSE_MS = 3;
-/** Under load, waiting for every result would be another workload. */
-const WAIT_FOR_ONE_IN = 10;
+const PACE = 300;
 
 const percentiles = (times: number[]): Figures => ({ [P50]: percentile(times, 0.5), [P99]: percentile(times, 0.99) });
 
@@ -50,28 +48,26 @@ function whenIdle(contestant: Contestant): Trial {
   };
 }
 
-function atHalfLoad(contestant: Contestant): Trial {
+function atRate(contestant: Contestant): Trial {
   return {
     async run(stage) {
       const books = await Books.open(stage);
       const running = await contestant(stage);
       const complete = completeOf(running);
-      const size = Math.ceil((await books.warmUp(running.submit)) / 2);
-      const offered = (await books.time(running.submit, books.issue(size))) / 2;
-      const debits = books.issue(books.scaled(offered * ROUND_SECONDS));
-      const watched = new Set(debits.filter((_, index) => index % WAIT_FOR_ONE_IN === 1));
-      const submissions = withRepeats(debits);
-      const times: number[] = [];
-      const startedAt = performance.now();
-      await sendAtRate(submissions, (offered * submissions.length) / debits.length, async (debit, dueAt) => {
-        if (!watched.delete(debit)) return running.submit(debit);
-        await complete(debit);
-        return times.push(performance.now() - dueAt);
-      });
-      await books.complete(debits.length, startedAt);
+      const sendFor = async (seconds: number): Promise<number[]> => {
+        const times: number[] = [];
+        await sendAtRate(books.issue(Math.ceil(PACE * seconds * stage.scale)), PACE, async (debit, dueAt) => {
+          await complete(debit);
+          times.push(performance.now() - dueAt);
+        });
+        return times;
+      };
+      await books.warmUp(complete, 2);
+      await sendFor(2);
+      const times = await sendFor(ROUND_SECONDS);
       await running.close();
       await books.close();
-      return { 'Offered/s': offered, ...percentiles(times) };
+      return percentiles(times);
     },
   };
 }
@@ -96,7 +92,16 @@ export const latency: Suite = {
   ],
 };
 
-export const halfLoad: Suite = {
-  name: 'half-load',
-  contestants: { recipe: atHalfLoad(recipe), handlers: atHalfLoad(handlers), transitions: atHalfLoad(transitions) },
+const medianOf = (name: string, atMost?: number): Target => ({ of: [name, P50], over: ['recipe', P50], atMost });
+
+export const paced: Suite = {
+  name: 'paced',
+  contestants: {
+    recipe: atRate(recipe),
+    submit: atRate(handlers),
+    execute: atRate(onceward(handler, 'execute')),
+    'execute-shared': atRate(onceward(sharedHandler, 'execute')),
+    queued: atRate(throughQueue('handler')),
+  },
+  targets: [medianOf('submit', 1), medianOf('execute', 0.7), medianOf('execute-shared'), medianOf('queued', 3.5)],
 };

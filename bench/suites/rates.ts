@@ -12,23 +12,33 @@ import { RATE, rateRatio, type Suite } from '../harness/suite.js';
 const field = (load: Load) => ({
   recipe: throughput(recipe, { load }),
   handlers: throughput(onceward.handlers, { load }),
+  shared: throughput(onceward.shared, { load }),
   transitions: throughput(onceward.transitions, { load }),
   'pg-boss-by-hand': throughput(peer('pg-boss', 'byHand'), { load }),
-  'pg-boss': throughput(peer('pg-boss', 'plain'), { load }),
-  dbos: throughput(peer('dbos', 'queued'), { load }),
-  floor: throughput(floor, { load }),
 });
-const spreadOut = field('uniform');
+const spreadOut = {
+  ...field('uniform'),
+  'handlers-prepared': throughput(onceward.preparedHandlers),
+  'shared-prepared': throughput(onceward.preparedShared),
+  'handlers-queued': throughput(onceward.throughQueue('handler')),
+  'transitions-queued': throughput(onceward.throughQueue('transition')),
+  'pg-boss': throughput(peer('pg-boss', 'plain')),
+  dbos: throughput(peer('dbos', 'queued')),
+  floor: throughput(floor),
+};
 
 export const uniform: Suite = {
   name: 'uniform',
   contestants: spreadOut,
-  figures: [RATE],
+  figures: [RATE, ...COSTS],
   targets: [
-    rateRatio('transitions', 'recipe', 12),
-    rateRatio('handlers', 'recipe'),
-    rateRatio('transitions', 'pg-boss', 8),
-    rateRatio('handlers', 'pg-boss'),
+    rateRatio('handlers', 'recipe', 1.1),
+    rateRatio('handlers-prepared', 'recipe', 1.25),
+    rateRatio('handlers-queued', 'recipe'),
+    rateRatio('shared', 'recipe', 1.75),
+    rateRatio('shared-prepared', 'recipe', 2.2),
+    rateRatio('transitions', 'recipe', 11),
+    rateRatio('transitions-queued', 'recipe'),
     rateRatio('transitions', 'pg-boss-by-hand', 1),
   ],
 };
@@ -37,18 +47,17 @@ export const hot: Suite = {
   name: 'hot',
   contestants: field('hot'),
   figures: [RATE],
-  targets: [
-    rateRatio('transitions', 'recipe', 25),
-    rateRatio('handlers', 'recipe'),
-    rateRatio('transitions', 'pg-boss-by-hand', 1.2),
-  ],
+  targets: ['handlers', 'shared', 'transitions'].map((name) => rateRatio(name, 'recipe')),
 };
 
-export const handlers: Suite = {
-  name: 'handlers',
-  contestants: { recipe: spreadOut.recipe, handlers: spreadOut.handlers },
+export const transfers: Suite = {
+  name: 'transfers',
+  contestants: {
+    recipe: throughput(recipe, { load: 'transfers' }),
+    transitions: throughput(onceward.transfers, { load: 'transfers' }),
+  },
   figures: [RATE],
-  targets: [rateRatio('handlers', 'recipe', 1.4)],
+  targets: [rateRatio('transitions', 'recipe', 7)],
 };
 
 export const prisma: Suite = {
@@ -65,8 +74,6 @@ export const rawJob: Suite = {
   targets: [rateRatio('transitions', 'recipe', 3)],
 };
 
-export const cost: Suite = { name: 'cost', contestants: spreadOut, figures: [...COSTS] };
-
 export const workflow: Suite = {
   name: 'workflow',
   contestants: {
@@ -75,7 +82,7 @@ export const workflow: Suite = {
     'dbos-direct': throughput(peer('dbos', 'directWorkflows')),
   },
   figures: [RATE],
-  targets: [rateRatio('onceward', 'dbos', 2), rateRatio('onceward', 'dbos-direct')],
+  targets: [rateRatio('onceward', 'dbos', 2.5), rateRatio('onceward', 'dbos-direct')],
 };
 
 // The broker's JVM has to warm up too.

@@ -87,6 +87,7 @@ export class Admitter {
       if (!isUnencodable(error)) throw error;
       return [];
     });
+    this.recorder.meter.tookShortPath('numbered', found.filter(({ kind }) => kind !== 'unknown').length);
     let next = 0;
     return envelopes.filter((_, index) => {
       const request = numbered[index];

@@ -73,6 +73,7 @@ export class OneCommitRecorder implements Recorder {
       const created = numbered.map(
         (request) => request && { seq: request.seq, createdAt, dealtWith: !waiting.has(request) },
       );
+      this.meter.tookShortPath('one_commit', created.filter((each) => each?.dealtWith).length);
       return groups.map(({ length }) => created.splice(0, length));
     } catch (error) {
       // The commit may have landed, and then recording them would take each for a duplicate.

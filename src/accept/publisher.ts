@@ -6,6 +6,7 @@ import type { NewRequest } from '../request/stored.js';
 import type { LocalWorker } from '../schedule/local-worker.js';
 import { makeHeadsDue } from '../settle/lines-sql.js';
 import type { FailureStreak, Streaks } from '../telemetry/failure-streak.js';
+import type { Meter } from '../telemetry/meter.js';
 import type { Route } from './route.js';
 import type { Outgoing, Transport } from './transports/transport.js';
 
@@ -23,6 +24,7 @@ export class Publisher implements Route {
     private readonly postgres: Postgres,
     private readonly transport: Transport | undefined,
     private readonly localWorker: LocalWorker,
+    private readonly meter: Meter,
     streaks: Streaks,
   ) {
     const pause = { baseMs: 250, maxMs: 5000 };
@@ -40,8 +42,10 @@ export class Publisher implements Route {
   publish(request: NewRequest): void {
     if (request.dueInMs === 0) return;
     const staysHere = !this.transport || (!request.runAt && this.localWorker.takesOver(request));
-    if (staysHere) this.localWorker.offer(request, true);
-    else if (this.batches.backlog < MAX_WAITING) void this.batches.add(request);
+    if (staysHere) {
+      this.meter.tookShortPath('handed_over');
+      this.localWorker.offer(request, true);
+    } else if (this.batches.backlog < MAX_WAITING) void this.batches.add(request);
   }
 
   async close(): Promise<void> {

@@ -103,7 +103,7 @@ export function wire(app: App, adapters: Adapters): Entrances {
     takesOver: (line) => policy.takesOver(line),
     offer: (line, arrived) => wakeups.emit('lineReady', line, { arrived }),
   };
-  const publisher = new Publisher(app, postgres, adapters.transport, localWorker, streaks);
+  const publisher = new Publisher(app, postgres, adapters.transport, localWorker, meter, streaks);
   const tokens = new Tokens(adapters.tokenStore, adapters.maxTokens);
   const children = new ChildRecorder(app, publisher, clock, meter);
   const notices = new Notices(app.name, postgres, localWorker, adapters.wokenChannel, waiters);
@@ -173,7 +173,7 @@ export function wire(app: App, adapters: Adapters): Entrances {
   const handlers = new HandlerExecutor(app, runningCode, contexts);
   const executors: Executors = {
     handler: handlers,
-    shared: new SharedExecutor(app, handlers, runningCode, contexts),
+    shared: new SharedExecutor(app, handlers, runningCode, contexts, meter),
     transition: new TransitionExecutor(app, userDatabase, clock, runningCode, contexts),
     steps: workflows,
   };
@@ -185,7 +185,7 @@ export function wire(app: App, adapters: Adapters): Entrances {
   const runner = new LineRunner(app, leaseMs, claimer, leases, executors, settler, connections, failedRuns, throttles);
   const releases = new LineReleases(postgres, locks, failedRuns, () => wakeups.emit('backlogGrew'));
   // PGlite has one session, so a read would only wait for the handlers.
-  const readAhead = postgres.driver.embedded ? undefined : new ReadAhead(postgres);
+  const readAhead = postgres.driver.embedded ? undefined : new ReadAhead(postgres, meter);
   const scheduler = new Scheduler(
     app,
     leaseMs,

@@ -3,6 +3,7 @@ import { traitsOf } from '../define/kinds.js';
 import type { Line } from '../request/identity.js';
 import type { PendingRequest } from '../request/stored.js';
 import { readHeads } from '../settle/lines-sql.js';
+import type { Meter } from '../telemetry/meter.js';
 import type { Lane } from './lane.js';
 import type { ReadyLine } from './ready-line.js';
 
@@ -21,7 +22,10 @@ interface Read {
 export class ReadAhead {
   private readonly byLane = new Map<Lane, Map<Line, Read>>();
 
-  constructor(private readonly postgres: Queryable) {}
+  constructor(
+    private readonly postgres: Queryable,
+    private readonly meter: Meter,
+  ) {}
 
   /** Gives the first requests of a line that is about to run, if they are at hand, and reads on for the lines behind it. */
   take(lane: Lane, ready: ReadyLine): PendingRequest[] | undefined {
@@ -36,7 +40,9 @@ export class ReadAhead {
     const read = reads.get(ready.line);
     reads.delete(ready.line);
     if (reads.size < LEAST_LINES && lane.length >= LEAST_LINES) this.readOn(lane, reads);
-    return read?.requests.length ? read.requests : undefined;
+    if (!read?.requests.length) return undefined;
+    this.meter.tookShortPath('read_ahead');
+    return read.requests;
   }
 
   private readOn(lane: Lane, reads: Map<Line, Read>): void {

@@ -4,6 +4,10 @@ import { isGuard } from '../request/identity.js';
 
 export type Outcome = 'succeeded' | 'rejected' | 'cancelled' | 'parked' | 'failed';
 
+const SHORT_PATHS = ['handed_over', 'numbered', 'read_ahead', 'shared', 'one_commit'] as const;
+/** The ways in which a request can be spared work. One request may take several. */
+export type ShortPath = (typeof SHORT_PATHS)[number];
+
 /** What this process has seen. It is kept in memory, for Prometheus and for the counters that all processes share. */
 export class Meter {
   readonly registry = new Registry();
@@ -20,6 +24,7 @@ export class Meter {
   private readonly lostLeases = this.counter('lost_leases', 'Claims that expired, or that their owner lost.', [
     'seen_by',
   ]);
+  private readonly shortPaths = this.counter('short_paths', 'Requests that took a shorter way.', ['path']);
   private readonly latency = new Histogram({
     name: 'onceward_request_duration_seconds',
     help: 'From acceptance to a final status.',
@@ -36,6 +41,7 @@ export class Meter {
     // Prometheus sees no increase in a series that first appears at 1.
     for (const seen_by of ['owner', 'successor']) this.lostLeases.inc({ seen_by }, 0);
     for (const store of ['redis', 'postgres']) this.contentions.inc({ store }, 0);
+    for (const path of SHORT_PATHS) this.tookShortPath(path, 0);
     for (const caught of ['cache', 'record', 'admit']) this.duplicates.inc({ caught }, 0);
   }
 
@@ -66,6 +72,10 @@ export class Meter {
   quarantined(code: string): void {
     this.quarantines.inc({ code });
     this.add('quarantined', 1);
+  }
+
+  tookShortPath(path: ShortPath, count = 1): void {
+    this.shortPaths.inc({ path }, count);
   }
 
   contended(store: 'redis' | 'postgres'): void {

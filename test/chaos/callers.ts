@@ -11,6 +11,7 @@ import { Wakers } from './wakers.js';
 const TIMEOUT_MS = 6000;
 const RETRY_MS = 300;
 const BATCH = 200;
+const IN_ONE_COMMIT = ['transition', 'transfer', 'handler.shared'];
 const RECORDED = ['queued', 'running', 'parked'];
 // A guard's caller also sees its own work's failures, and runs that are under way.
 const GUARD_AGAIN = ['UNAVAILABLE', 'REQUEST_PROCESSING', 'THROWN'];
@@ -82,7 +83,9 @@ export class Callers {
     if (verb === 'bullmq') return this.producers.toBullmq({ request_id: id, scope, command: kind, input });
     await this.#ask(intent, api, async (at) => {
       if (verb === 'guard') return this.#guard(at, intent);
-      if (verb !== 'http') return this.#call(at, { ...callOf(intent, verb), waitMs: verb === 'execute' ? 200 : 0 });
+      // Only a caller who waits as long as its command may run takes the path of one commit.
+      const waitMs = verb !== 'execute' ? 0 : IN_ONE_COMMIT.includes(kind) ? 8000 : 200;
+      if (verb !== 'http') return this.#call(at, { ...callOf(intent, verb), waitMs });
       const headers = { 'idempotency-key': id, ...(input.amount % 2 === 0 && { prefer: 'wait=1' }) };
       const reply = await this.#post(at, `v1/commands/${kind}`, input, scope, headers);
       return reply && fromHttp(reply);

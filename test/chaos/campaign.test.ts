@@ -16,6 +16,8 @@ test('a short campaign ends with no violation', { timeout: 400_000 }, async ({ s
   expect(tally.of('careless handlers')).toBeGreaterThan(0);
   expect(tally.of('stale decisions refused')).toBeGreaterThan(0);
   for (const name of ['at the rate', 'at the concurrency', 'ticks']) expect(tally.of(name), name).toBeGreaterThan(0);
+  for (const path of ['handed_over', 'numbered', 'shared', 'one_commit'])
+    expect(tally.of(path), path).toBeGreaterThan(0);
   for (const winner of ['time', 'signal', 'children', 'cancel'])
     expect(tally.of(`ended by ${winner}`), winner).toBeGreaterThan(0);
   expect([tally.of('worker-killed'), tally.of('postgres-crashed')]).toEqual([1, 1]);

@@ -5,6 +5,7 @@ import type { Report } from './checker/evidence.js';
 import { Dice } from './dice.js';
 import { BACKLOG, comeToRest, gather } from './gather.js';
 import { planLoad } from './load.js';
+import { Paths } from './paths.js';
 import { Producers } from './producers.js';
 import { Stopwatch } from './recovery.js';
 import { type Planned, planFaults, type Size, Turns } from './schedule.js';
@@ -24,6 +25,7 @@ export interface CampaignOptions extends Size {
 
 const TICK_MS = 40;
 const WATCH_MS = 500;
+const SCRAPE_MS = 4000;
 // The load waits while this much is unanswered or unfinished, and so do the faults, which follow the load.
 const MOST_OPEN = 1500;
 const MOST_UNFINISHED_FAULTS = 20;
@@ -51,6 +53,7 @@ class Campaign {
   readonly #callers: Callers;
   readonly #stopwatch: Stopwatch;
   readonly #faults: Planned[];
+  readonly #paths = new Paths();
   readonly #turns = new Turns();
   readonly #active = new Set<Planned>();
   #sent = 0;
@@ -73,6 +76,9 @@ class Campaign {
   async run(): Promise<void> {
     const { stage, tally } = this;
     const watching = setInterval(() => this.#watch(), WATCH_MS);
+    const scrape = (): Promise<unknown> =>
+      Promise.all([...stage.members.values()].map((each) => this.#paths.read(each)));
+    const scraping = setInterval(scrape, SCRAPE_MS);
     try {
       const fromMs = Date.now();
       await this.#send();
@@ -85,10 +91,12 @@ class Campaign {
       this.#phase = 'checking';
       const evidence = await gather(stage, this.#callers, period);
       tally.violations = tally.violations.concat(check(evidence));
-      tally.count(evidence, this.#callers);
+      await scrape();
+      tally.count(evidence, this.#callers, this.#paths);
       this.#watch();
     } finally {
       clearInterval(watching);
+      clearInterval(scraping);
     }
   }
 

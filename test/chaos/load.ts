@@ -1,4 +1,4 @@
-import { type Input, type Intent, type Kind, SLIPS } from './checker/evidence.js';
+import { type Input, type Intent, type Kind, MOVES, SLIPS } from './checker/evidence.js';
 import { Dice } from './dice.js';
 import { planWait, type WakePlan } from './wait-load.js';
 
@@ -8,12 +8,17 @@ export const OPENING_BALANCE = 400;
 export const ACCOUNTS = 2000;
 export const PROBE_ACCOUNTS = 20;
 const HOT_ACCOUNTS = 2;
+// A transfer's second row is not its entity, and handlers here lock nothing. So transfers have accounts to themselves.
+const TRANSFER_ACCOUNTS = 12;
 // How many requests later a copy may follow.
 const ECHO = 3000;
 
 const MIX: Record<Kind, number> = {
-  transition: 912,
+  transition: 702,
+  transfer: 50,
   handler: 20,
+  'handler.plain': 60,
+  'handler.shared': 100,
   'workflow.keyed': 22,
   'workflow.lookup': 10,
   'workflow.blind': 10,
@@ -24,7 +29,7 @@ const MIX: Record<Kind, number> = {
   'guard.rerun': 2,
   'guard.transaction': 2,
 };
-const ROUTES = { http: 5, submit: 55, execute: 1, kafka: 24, bullmq: 15 };
+const ROUTES = { http: 5, submit: 53, execute: 3, kafka: 24, bullmq: 15 };
 
 export type Route = keyof typeof ROUTES;
 export type MisfitRoute = 'http' | 'kafka' | 'bullmq';
@@ -58,22 +63,30 @@ function plantFor(dice: Dice, kind: Kind, hot: boolean): Input['plant'] {
   // What takes seconds stays off the hot accounts, whose lines could not keep up.
   if (kind === 'workflow.blind' && !hot && dice.percent(20)) return 'disputed';
   if (kind.startsWith('workflow')) return dice.percent(5) ? 'decline' : !hot && dice.percent(10) ? 'slow' : undefined;
+  if (kind === 'transfer') return dice.percent(1) ? 'reject' : undefined;
   if (!hot && dice.percent(kind === 'handler' ? 0.5 : 0.03)) return 'throw';
-  if (kind === 'handler' && dice.percent(3)) return 'flaky';
+  if (kind.startsWith('handler') && dice.percent(3)) return 'flaky';
+  if (kind === 'handler.shared' && !hot && dice.percent(3))
+    return dice.pick(['slow', 'commits', 'sets-session'] as const);
   if (kind === 'handler' && !hot && dice.percent(25)) return dice.pick([...SLIPS]);
   return dice.percent(1) ? 'reject' : undefined;
 }
 
 function inputFor(dice: Dice, kind: Kind): Input {
   const hot = !kind.startsWith('wait') && dice.percent(kind.startsWith('workflow') ? 2 : 10);
-  const cold = (): number => dice.between(HOT_ACCOUNTS, ACCOUNTS - PROBE_ACCOUNTS - 1);
+  const cold = (): number => dice.between(HOT_ACCOUNTS + TRANSFER_ACCOUNTS, ACCOUNTS - PROBE_ACCOUNTS - 1);
   const input: Input = {
     account: hot ? dice.between(0, HOT_ACCOUNTS - 1) : cold(),
-    amount: kind === 'transition' ? dice.between(-200, 230) : dice.between(1, 50),
+    amount: MOVES.includes(kind) ? dice.between(-200, 230) : dice.between(1, 50),
   };
   const plant = plantFor(dice, kind, hot);
   if (plant) input.plant = plant;
   if (kind === 'handler' || kind === 'wait.children') input.to = cold();
+  if (kind === 'transfer') {
+    const from = dice.between(0, TRANSFER_ACCOUNTS - 1);
+    input.account = HOT_ACCOUNTS + from;
+    input.to = HOT_ACCOUNTS + ((from + dice.between(1, TRANSFER_ACCOUNTS - 1)) % TRANSFER_ACCOUNTS);
+  }
   if (dice.percent(kind === 'transition' ? 1 : 10)) input.emit = true;
   return input;
 }

@@ -82,6 +82,19 @@ export const MUTANTS: Record<string, Mutant> = {
     faults: ['commit-reply-lost'],
     rule: 'wake-lost',
   },
+  // A request that is to run in one commit is acknowledged as soon as it has joined its batch.
+  'answers-before-commit': {
+    patches: [
+      {
+        under: 'esm/accept/one-commit-recorder.js',
+        find: 'return batcher.add(requests);',
+        put: `batcher.add(requests).catch(() => undefined);
+          return Promise.resolve(requests.map(() => ({ seq: '0', createdAt: Date.now(), dealtWith: true })));`,
+      },
+    ],
+    faults: ['worker-killed', 'postgres-crashed'],
+    rule: 'lost',
+  },
   // A throttle gives turns without regard to those that it gave before.
   'no-shared-rate': {
     patches: [{ under: 'esm/schedule/turns-sql.js', find: '_ends[cardinality(_ends) - _count + next]', put: 'null' }],

@@ -84,6 +84,8 @@ export class Stage {
       const own = {
         KAFKA_BROKERS: this.broker.addresses.plain,
         ONCEWARD_TRANSPORT: name.includes('kafka') ? 'kafka' : 'bullmq',
+        ONCEWARD_ADMIN_PORT: String(await freePort()),
+        ONCEWARD_PREPARE: String(name.endsWith('-2')),
         PORT: String(await freePort()),
       };
       const verb = APIS.includes(name) ? 'serve' : 'work';

@@ -2,6 +2,7 @@ import type { Callers } from './callers.js';
 import { type Evidence, groupBy, KINDS, keyOf, SLIPS, type Violation } from './checker/evidence.js';
 import { checkThrottles } from './checker/throttles.js';
 import { FAULT_NAMES, type FaultName } from './faults.js';
+import { type Paths, SHORT_PATHS } from './paths.js';
 import { TIMED_FAULTS } from './schedule.js';
 import { LEASE_MS } from './stage.js';
 
@@ -27,7 +28,9 @@ export class Tally {
   count(
     { intents, misfits, marks, bookings, deliveries, throttling, ticking }: Evidence,
     { copies, operators }: Callers,
+    paths: Paths,
   ): void {
+    for (const path of SHORT_PATHS) this.#add(path, paths.of(path));
     for (const { kind, input, answers, wakeups } of intents) {
       const status = answers.at(-1)?.status ?? '';
       this.#add(`${kind} ${OUTCOMES.includes(status) ? status : 'other'}`);
@@ -91,6 +94,8 @@ export class Tally {
       ...KINDS.map((kind) => row(kind, ...OUTCOMES.map((outcome) => this.of(`${kind} ${outcome}`)))),
       ...counted(['workflows', 'duplicates', 'reused ids, bad messages', "provider's bookings", 'events delivered']),
       ...counted(['careless handlers', 'decisions applied', 'stale decisions refused']),
+      'Short paths, at least',
+      ...counted(SHORT_PATHS),
       'Waits',
       ...counted([...Object.values(WINNERS), 'children'].map((winner) => `ended by ${winner}`)),
       ...counted(['signals in time', 'signals repeated', 'signals late', 'cancels accepted', 'cancels refused']),

@@ -14,6 +14,7 @@ import type { Contribution } from '../../settle/change.js';
 import { bytesOf, contributionOf, holdsLine } from '../../settle/change.js';
 import { afterThrow } from '../../settle/rules.js';
 import type { LineTransaction } from '../../settle/settler.js';
+import type { Meter } from '../../telemetry/meter.js';
 import type { TransactionContexts } from '../context.js';
 import type { Task, TransactionExecutor } from '../executor.js';
 import type { RunningCode } from '../running-code.js';
@@ -44,6 +45,7 @@ export class SharedExecutor implements TransactionExecutor {
     private readonly handlers: HandlerExecutor,
     private readonly runningCode: RunningCode,
     private readonly contexts: TransactionContexts,
+    private readonly meter: Meter,
   ) {}
 
   options({ timeoutMs }: Command): TransactionOptions {
@@ -81,6 +83,7 @@ export class SharedExecutor implements TransactionExecutor {
     await this.runningCode.timed(command.timeoutMs, (controller) =>
       this.contexts.run(transaction, request, controller, () => undefined),
     );
+    if (contributions.length > 1) this.meter.tookShortPath('shared', contributions.length);
     return contributions;
   }
 

@@ -1,4 +1,13 @@
-import { type Booking, type Effect, type Evidence, groupBy, type Intent, keyOf, type Report } from './evidence.js';
+import {
+  type Booking,
+  type Effect,
+  type Evidence,
+  groupBy,
+  type Intent,
+  keyOf,
+  MOVES,
+  type Report,
+} from './evidence.js';
 
 /** Each account's effects form one unbroken chain, in the promised order. */
 export function checkAccounts(evidence: Evidence, intents: Map<string, Intent>, report: Report): void {
@@ -22,7 +31,7 @@ function checkOrder(chain: Effect[], intents: Map<string, Intent>, report: Repor
   let latestInKafka: Intent | undefined;
   for (const [index, effect] of chain.entries()) {
     const intent = intents.get(keyOf(effect));
-    // A credit is a child request, which joined this line when its parent committed.
+    // A credit is a child request, which joined this line when its parent committed, or the second row of a transfer.
     if (!intent || effect.step === 'credit') continue;
     const overtaken = (by: { id: string } | undefined, how: string): void =>
       report('order', keyOf(intent), `${by?.id} ran ${how}, on account ${effect.account}`);
@@ -48,7 +57,7 @@ export function checkMoney(evidence: Evidence, bookings: Map<string, Booking[]>,
   for (const { balance } of evidence.accounts) missing += evidence.openingBalance - balance;
   for (const intent of evidence.intents) {
     const status = intent.answers.at(-1)?.status;
-    if (intent.kind === 'transition' && status === 'succeeded') missing += intent.input.amount;
+    if (MOVES.includes(intent.kind) && status === 'succeeded') missing += intent.input.amount;
     if (!intent.kind.startsWith('workflow')) continue;
     const charges = bookings.get(keyOf(intent)) ?? [];
     for (const { amount } of charges) missing -= amount;

@@ -4,7 +4,10 @@
 
 export const KINDS = [
   'transition',
+  'transfer',
   'handler',
+  'handler.plain',
+  'handler.shared',
   'workflow.keyed',
   'workflow.lookup',
   'workflow.blind',
@@ -19,13 +22,16 @@ export const KINDS = [
 /** Also the name of the command. A workflow's says what its provider offers: keys, a look-up or neither. */
 export type Kind = (typeof KINDS)[number];
 
+/** The kinds that add their amount, which may be negative, to one account. */
+export const MOVES: readonly Kind[] = ['transition', 'handler.plain', 'handler.shared'];
+
 /** What a careless handler does. Each costs at most its first attempt, and it must still take effect once. */
 export const SLIPS = ['commits', 'rolls-back', 'sets-session', 'forgets-await', 'calls-back'] as const;
 
 export interface Input {
   account: number;
   amount: number;
-  /** The account that a handler or a parent pays into. */
+  /** The account that a handler, a transfer or a parent pays into. */
   to?: number;
   emit?: boolean;
   /** The length of a sleep or a timeout, or the delay of children. */

@@ -1,4 +1,4 @@
-import { type Answer, type Booking, type Effect, type Intent, isFinal, keyOf, type Report } from './evidence.js';
+import { type Answer, type Booking, type Effect, type Intent, isFinal, keyOf, MOVES, type Report } from './evidence.js';
 
 export interface Traces {
   effects: Effect[];
@@ -23,7 +23,7 @@ export function checkEnding(intent: Intent, saidAbsent: boolean, report: Report)
     cannotBeSettled && 'parked in_doubt',
     cancelAsked && 'cancelled',
     kind.startsWith('wait') && 'rejected UNDONE',
-    !kind.startsWith('guard') && (kind !== 'transition' || input.amount < 0) && 'rejected INSUFFICIENT_FUNDS',
+    !kind.startsWith('guard') && (!MOVES.includes(kind) || input.amount < 0) && 'rejected INSUFFICIENT_FUNDS',
   ];
   if (allowed.includes(ending?.status === 'succeeded' ? 'succeeded' : told(ending))) return;
   report(isFinal(ending?.status) ? 'wrong-ending' : 'lost', keyOf(intent), `this ${kind} ended as ${told(ending)}`);
@@ -48,8 +48,8 @@ function stepsOf({ kind, input: { account, amount, to } }: Intent, ending: Answe
   if (/^rejected (DECLINED|UNDONE)$/.test(told(ending))) return [reserve, `release ${account} ${amount}`];
   if (told(ending) === 'parked in_doubt') return [reserve];
   if (ending.status !== 'succeeded') return [];
-  if (kind === 'transition') return [`move ${account} ${amount}`];
-  if (kind === 'handler') return [`debit ${account} ${-amount}`, `credit ${to} ${amount}`];
+  if (MOVES.includes(kind)) return [`move ${account} ${amount}`];
+  if (kind === 'handler' || kind === 'transfer') return [`debit ${account} ${-amount}`, `credit ${to} ${amount}`];
   if (kind === 'wait.children') return [reserve, `credit ${to} ${amount}`, `settle ${account} 0`];
   if (kind.startsWith('wait')) return [reserve, `settle ${account} ${amount}`];
   return kind === 'guard.transaction' ? [`note null ${amount}`] : [reserve, `settle ${account} 0`];

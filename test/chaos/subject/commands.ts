@@ -129,6 +129,46 @@ export const transition = defineTransition({
   },
 });
 
+const transfer = defineTransition({
+  name: 'transfer',
+  ...common,
+  rows: {
+    from: { machine, event: 'move', id: ({ account }) => account },
+    to: { machine, event: 'move', id: ({ to }) => to },
+  },
+  decide({ rows, input, requestId: id, scope, update, insert, emit }) {
+    const move = (name: 'from' | 'to', step: string, amount: number): { balance: number; version: number } => {
+      const after = { balance: rows[name].balance + amount, version: rows[name].version + 1 };
+      update(name, { balance: after.balance });
+      insert(effects, { scope, id, step, account: rows[name].id, amount, ...after });
+      return after;
+    };
+    const after = move('from', 'debit', -input.amount);
+    move('to', 'credit', input.amount);
+    if (input.emit) emit('booked', { step: 'debit', version: after.version });
+    if (after.balance < 0) throw reject('INSUFFICIENT_FUNDS', 'The balance is too low.');
+    sabotage(input);
+    return after;
+  },
+});
+
+const movingHandlers = ['handler.plain', 'handler.shared'].map((name) =>
+  defineCommand({
+    name,
+    ...common,
+    entity,
+    shareTransaction: name === 'handler.shared',
+    async handle(context) {
+      const { input, attempt } = context;
+      const after = await book(context, context, 'move', input.amount);
+      await dawdle(context);
+      await slip(context, input.plant, attempt);
+      sabotage(input, attempt);
+      return after;
+    },
+  }),
+);
+
 const handler = defineCommand({
   name: 'handler',
   ...common,
@@ -194,7 +234,9 @@ function charge(name: string, options: ChargeOptions) {
 
 export const commands = [
   transition,
+  transfer,
   handler,
+  ...movingHandlers,
   charge('workflow.keyed', { resendWithinMs: 3_600_000 }),
   charge('workflow.lookup', {
     async reconcile({ request, signal }) {
