@@ -46,7 +46,8 @@ export class Lane {
   /** How many lines it should hold. */
   get capacity(): number {
     if (this.ofTransitions) return MOST_WAITING / 2;
-    const runs = Math.min(Math.ceil((this.concurrency * HOLD_MS) / (this.runMs ?? HOLD_MS)), MOST_WAITING);
+    const guessMs = this.batching.kind === 'shared' ? SOON_MS : HOLD_MS;
+    const runs = Math.min(Math.ceil((this.concurrency * HOLD_MS) / (this.runMs ?? guessMs)), MOST_WAITING);
     return Math.max(runs, this.concurrency);
   }
 

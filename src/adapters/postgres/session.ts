@@ -35,6 +35,7 @@ export class Session implements Queryable {
   readonly beforeCommit: string[] = [];
   /** Set if Onceward's statements follow the user's without taking their own role back first. */
   keepsUsersRole = false;
+  private beginAnswered = false;
   private retired = false;
   private failure: unknown;
   private inFlight = 0;
@@ -49,6 +50,11 @@ export class Session implements Queryable {
 
   get busy(): boolean {
     return this.inFlight > 0;
+  }
+
+  /** Until BEGIN has been answered, what the connection says is about the time before it. */
+  get transactionHasEnded(): boolean {
+    return this.beginAnswered && this.connection.outsideTransaction === true;
   }
 
   async query(config: QueryConfig): Promise<QueryResult> {
@@ -75,7 +81,11 @@ export class Session implements Queryable {
     const answers = this.query(
       statement(['begin isolation level read committed', ...localSettings, ...rest].join('; ')),
     );
-    this.begun = this.track(answers.then(lastOf));
+    const noteAnswer = (answer: QueryResult): QueryResult => {
+      this.beginAnswered = true;
+      return lastOf(answer);
+    };
+    this.begun = this.track(answers.then(noteAnswer));
   }
 
   /** Sends a statement without waiting for its answer. If it fails, so does the commit. */

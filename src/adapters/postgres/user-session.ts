@@ -196,7 +196,7 @@ export class UserSession implements Queryable {
   }
 
   private get hasEnded(): boolean {
-    return this.fault instanceof TransactionEnded || this.session.connection.outsideTransaction === true;
+    return this.fault instanceof TransactionEnded || this.session.transactionHasEnded;
   }
 
   private checkOpen(): void {

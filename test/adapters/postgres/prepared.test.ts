@@ -22,7 +22,7 @@ async function open(world, prepare) {
   const once = await world.connect(defineApp({ name: 'prepared', commands: [read] }), { prepare, poolSize: 3 });
   const run = async (sql = null) => {
     const { result, error, attempts } = await once.execute(read, sql, { requestId: crypto.randomUUID() });
-    expect({ error, attempts }).toMatchObject({ error: undefined, attempts: 1 });
+    expect({ error, attempts }).toMatchObject({ error: null, attempts: 1 });
     return result;
   };
   await run();
