@@ -62,8 +62,8 @@ function atRate(contestant: Contestant): Trial {
         });
         return times;
       };
-      await books.warmUp(complete, 2);
-      await sendFor(2);
+      await books.warmUp(running.submit, 3);
+      await sendFor(4);
       const times = await sendFor(ROUND_SECONDS);
       await running.close();
       await books.close();

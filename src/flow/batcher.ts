@@ -1,3 +1,5 @@
+import { isProcessBusy } from './busy.js';
+
 export interface BatcherOptions<Item> {
   /** The most weight in one batch. A heavier item goes alone. */
   limit: number;
@@ -8,6 +10,8 @@ export interface BatcherOptions<Item> {
   parallel?: number;
   /** The least time between two batches, for work that no caller waits for. After an idle time there is no gap. */
   gapMs?: number;
+  /** The gap before a small batch while the process has no CPU to spare. */
+  busyGapMs?: number;
   /** How much of `limit` an item takes. The default is 1. */
   weigh?(item: Item): number;
 }
@@ -62,7 +66,9 @@ export class Batcher<Item, Result> {
       this.scheduled = false;
       this.flush();
     };
-    const waitMs = this.sentAt + (this.options.gapMs ?? 0) - performance.now();
+    const { gapMs = 0, busyGapMs, limit } = this.options;
+    const isBusy = busyGapMs !== undefined && this.weight < limit / 8 && isProcessBusy();
+    const waitMs = this.sentAt + (isBusy ? busyGapMs : gapMs) - performance.now();
     if (waitMs > 0) setTimeout(flush, waitMs);
     else setImmediate(flush);
   }

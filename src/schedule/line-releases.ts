@@ -11,6 +11,7 @@ import type { LineHead } from './ready-line.js';
 
 // Handlers end one by one, and two round trips for each would cost a third of their rate.
 const GAP_MS = 10;
+const BUSY_GAP_MS = 50;
 // Pauses are rounded up to this, so that many lines share a statement.
 const PAUSE_STEP_MS = 250;
 
@@ -40,13 +41,16 @@ export class LineReleases {
       return [];
     });
     const weigh = ({ lines }: Release): number => lines.length;
-    this.releases = new Batcher({ limit: 1024, parallel: 2, gapMs: GAP_MS, weigh }, async (groups) => {
-      await locks?.release(groups.flatMap(({ lines, locked }) => (locked ? lines : [])));
-      const wanted = groups.flatMap(({ lines, readHeads }) => (readHeads ? lines : []));
-      const found = wanted.length > 0 ? await readyHeads(postgres, wanted).catch(() => []) : [];
-      const heads = new Map(found.map((head) => [head.line, head]));
-      return groups.map(() => heads);
-    });
+    this.releases = new Batcher(
+      { limit: 1024, parallel: 2, gapMs: GAP_MS, busyGapMs: BUSY_GAP_MS, weigh },
+      async (groups) => {
+        await locks?.release(groups.flatMap(({ lines, locked }) => (locked ? lines : [])));
+        const wanted = groups.flatMap(({ lines, readHeads }) => (readHeads ? lines : []));
+        const found = wanted.length > 0 ? await readyHeads(postgres, wanted).catch(() => []) : [];
+        const heads = new Map(found.map((head) => [head.line, head]));
+        return groups.map(() => heads);
+      },
+    );
     this.handBacks = new Batcher({ limit: 1024 }, async (lines) => {
       const byPause = groupBy(lines, (line) => Math.ceil(failedRuns.pauseLeftMs(line) / PAUSE_STEP_MS) * PAUSE_STEP_MS);
       for (const [inMs, own] of byPause) await postgres.query(makeHeadsDue(own, inMs)).catch(() => undefined);
