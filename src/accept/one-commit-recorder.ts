@@ -1,6 +1,7 @@
 import { Outage } from '../adapters/postgres/faults.js';
 import type { Postgres } from '../adapters/postgres/postgres.js';
 import { Batcher } from '../flow/batcher.js';
+import { TimeoutError, within } from '../flow/deadline.js';
 import { groupBy } from '../flow/lists.js';
 import type { Identity, Line } from '../request/identity.js';
 import type { Logger } from '../request/log.js';
@@ -14,6 +15,7 @@ import type { Recorder, SharedRecorder } from './recorder.js';
 
 const BATCH_ROWS = 512;
 const ROW_BYTES = 8192;
+const SLOW_MS = 250;
 
 type Inserted = (Created | undefined)[];
 
@@ -23,6 +25,8 @@ export class OneCommitRecorder implements Recorder {
   readonly meter: Meter;
   readonly duplicates: DuplicateShare;
   private readonly batchers = new Map<string, Batcher<NewRequest[], Inserted>>();
+  /** The ways on which a slow batch is under way. */
+  private readonly slow = new Set<string>();
 
   constructor(
     private readonly recorder: SharedRecorder,
@@ -60,10 +64,23 @@ export class OneCommitRecorder implements Recorder {
     if (way === undefined) return this.recorder.insert(requests);
     const weigh = (group: NewRequest[]): number =>
       group.reduce((sum, { input }) => sum + Math.ceil(input.length / ROW_BYTES), 0);
-    // One batch at a time, so that none overtakes what an earlier one leaves pending.
-    const batcher = this.batchers.get(way) ?? new Batcher({ limit: BATCH_ROWS, weigh }, (groups) => this.run(groups));
+    const batcher =
+      this.batchers.get(way) ?? new Batcher({ limit: BATCH_ROWS, weigh }, (groups) => this.runUnlessSlow(way, groups));
     this.batchers.set(way, batcher);
     return batcher.add(requests);
+  }
+
+  /** Messages stay open while they wait here, so none waits for long behind a slow batch. */
+  private async runUnlessSlow(way: string, groups: NewRequest[][]): Promise<(Inserted | Promise<Inserted>)[]> {
+    if (this.slow.has(way)) return groups.map((group) => this.recorder.insert(group));
+    const running = this.run(groups);
+    const answers = await within(SLOW_MS, 'A batch', running).catch((error: unknown) => {
+      if (!(error instanceof TimeoutError)) throw error;
+    });
+    if (answers) return answers;
+    this.slow.add(way);
+    const ended = running.finally(() => this.slow.delete(way));
+    return groups.map(async (_, index) => (await ended)[index] as Inserted);
   }
 
   private async run(groups: NewRequest[][]): Promise<(Inserted | Promise<Inserted>)[]> {

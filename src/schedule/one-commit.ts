@@ -11,6 +11,8 @@ import type { Scheduler } from './scheduler.js';
 
 // It also bounds the wait for the key of a duplicate whose first copy has not committed.
 const LOCK_TIMEOUT_MS = 100;
+// A batch that is slower than this is recorded first, so that its messages can be acknowledged.
+const STATEMENT_MS = 1000;
 
 /** Runs short requests in the transaction that records them, so that most never become pending rows. */
 export class OneCommitRunner {
@@ -37,7 +39,7 @@ export class OneCommitRunner {
     const command = app.commands.get((sent[0] as NewRequest).command) as Command;
     const traits = traitsOf(command);
     const executor = (traits.runs === 'in-transaction' && this.executors[traits.executor]) as TransactionExecutor;
-    const options = { ...executor.options(command), lockTimeoutMs: LOCK_TIMEOUT_MS };
+    const options = { ...executor.options(command), lockTimeoutMs: LOCK_TIMEOUT_MS, statementTimeoutMs: STATEMENT_MS };
     let done = 0;
     const commit = (): Promise<RunAtOnce> =>
       this.settler.recordAndRun(options, sent, async (transaction, runnable) => {

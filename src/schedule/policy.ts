@@ -111,13 +111,10 @@ export class AdmissionPolicy {
     return Math.ceil(lane.capacity / 2);
   }
 
-  /**
-   * Whether a request that this process has recorded should skip the queue: it can start within a moment, or else its
-   * group has a backlog, which it would only join.
-   */
+  /** Whether a request that this process has recorded can start within a moment, and so should skip the queue. */
   takesOver({ command, scope }: LineName): boolean {
     const lane = this.isWorker ? this.byCommand.get(command) : undefined;
-    return lane !== undefined && (lane.startsSoon || this.backlogs.hasGroup(groupOf(command, scope)));
+    return lane?.startsSoon === true && !this.backlogs.hasGroup(groupOf(command, scope));
   }
 
   /** Whether a new request may run in the transaction that records it. That must not let it pass a backlog. */

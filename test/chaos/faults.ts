@@ -127,7 +127,8 @@ export const FAULTS = {
     const wires = [...stage.members.values()].map(({ place }) => place.wires.postgres);
     const dropped = (): number => wires.reduce((sum, wire) => sum + wire.droppedReplies, 0);
     const before = dropped();
-    for (const wire of wires) wire.dropReplyTo('commit\0');
+    // The statement that records requests commits by itself.
+    for (const wire of wires) wire.dropReplyTo(new RegExp(['commit\0', 'onceward.record_requests'].join('|')));
     return until(() => dropped() > before, { timeoutMs: 5000 }).catch(() => false);
   }),
 

@@ -12,6 +12,7 @@ test.for(KINDS)('a settle that matches no row takes the writes of its %s with it
     create function move_fence() returns trigger language plpgsql as $$
       begin update onceward.pending set fence = gen_random_uuid(); return null; end $$;
     create trigger move_fence after insert on effects for each row when (new.id = 1) execute function move_fence()`);
+  await once.submit(kind, w0, { requestId: 'r' });
   const done = await once.execute(kind, w0, { requestId: 'r' });
   expect(done).toMatchObject({ status: 'succeeded', result: { balance: 1 }, attempts: 2 });
   expect(await effects()).toEqual(['r']);
@@ -109,7 +110,7 @@ test('a submit whose reply is lost is kept, and sending it again replays it', as
   const { connect, once, effects } = await openStage(world);
   const proxy = await world.proxy(world.databaseUrl);
   const sender = await connect(undefined, { database: proxy.url });
-  proxy.dropReplyTo('commit\0', { after: 'onceward.record_requests' });
+  proxy.dropReplyTo('onceward.record_requests');
   await expect(sender.submit(handler, w0, { requestId: 'r' })).rejects.toMatchObject({ code: 'UNAVAILABLE' });
   await once.work();
   expect(await sender.submit(handler, w0, { requestId: 'r', waitMs })).toMatchObject({ replayed: true, final: true });

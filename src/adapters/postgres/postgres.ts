@@ -15,6 +15,8 @@ export interface TransactionOptions {
   timeoutMs?: number;
   /** Give up on a lock after this long, with `Contention`. */
   lockTimeoutMs?: number;
+  /** A shorter limit for each statement than the whole transaction has. */
+  statementTimeoutMs?: number;
   /** Makes Postgres refuse any commit but Onceward's own. That needs Onceward's schema. */
   guardCommit?: boolean;
   /** A statement with no parameters that shares the message of BEGIN. `session.begun` gives its answer. */
@@ -99,10 +101,10 @@ export class Postgres implements Queryable {
     return answer;
   }
 
-  private limitsOf({ timeoutMs = 0, lockTimeoutMs }: TransactionOptions): string[] {
+  private limitsOf({ timeoutMs = 0, lockTimeoutMs, statementTimeoutMs }: TransactionOptions): string[] {
     if (this.driver.embedded) return [];
     return [
-      `set local statement_timeout = ${timeoutMs + OWN_DEADLINE_MS}`,
+      `set local statement_timeout = ${statementTimeoutMs ?? timeoutMs + OWN_DEADLINE_MS}`,
       `set local idle_in_transaction_session_timeout = ${this.leaseMs}`,
       // Neither timeout above fires while the server is blocked on writing a result to a frozen client.
       `set local tcp_user_timeout = ${this.leaseMs}`,

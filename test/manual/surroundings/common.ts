@@ -37,7 +37,11 @@ export const wallet = defineMachine({
   id: wallets.id,
   state: wallets.status,
   version: wallets.version,
-  transitions: { debit: { from: ['open'], to: 'open' }, close: { from: ['open'], to: 'closed' } },
+  transitions: {
+    debit: { from: ['open'], to: 'open' },
+    credit: { from: ['open'], to: 'open' },
+    close: { from: ['open'], to: 'closed' },
+  },
 });
 export const payOrder = defineCommand({ name: 'order.pay', input: z.object({ orderNo: z.string() }), handle() {} });
 export const commands = [payOrder];
