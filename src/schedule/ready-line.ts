@@ -22,6 +22,8 @@ export interface ReadyLine {
   readonly ignoreLock?: boolean;
   /** Its request has only just come, so it must not pass older ones of its scope that wait in Postgres. */
   readonly arrived?: boolean;
+  /** The number of that request. Messages are admitted side by side, so it may come after newer ones. */
+  readonly seq?: number | undefined;
   /** The sweeper has brought it, as the oldest of its scope that waited in Postgres. */
   readonly swept?: boolean;
   /** A throttle has given its head a turn, which is lost unless it runs soon. */
@@ -33,7 +35,7 @@ export type LineHead = Pick<PendingRequest, 'line' | 'command' | 'scope' | 'stat
   Partial<Pick<PendingRequest, 'interruptions'>>;
 
 /** Names a line, with the scope and the command whose turn it takes. */
-export type LineName = Pick<PendingRequest, 'line' | 'command' | 'scope'>;
+export type LineName = Pick<PendingRequest, 'line' | 'command' | 'scope'> & { seq?: string | undefined };
 
 /** A line that is to be run now, for at most `limit` of its requests. */
 export interface Run {

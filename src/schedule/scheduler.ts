@@ -69,13 +69,21 @@ export class Scheduler {
   }
 
   /** Runs the line in its turn. With no room for it here, it makes the line due, so that any worker's sweeper can take it. */
-  offer({ line, command: name, scope }: LineName, hints?: Partial<ReadyLine>): void {
+  offer({ line, command: name, scope, seq }: LineName, hints?: Partial<ReadyLine>): void {
     const command = this.app.commands.get(name);
     if (!command) {
       this.releases.handBack(line);
       return;
     }
-    const ready: ReadyLine = { line, command, scope, depth: 1, claimFirst: false, ...hints };
+    const ready: ReadyLine = {
+      line,
+      command,
+      scope,
+      seq: Number(seq) || undefined,
+      depth: 1,
+      claimFirst: false,
+      ...hints,
+    };
     const state = this.lines.get(line);
     if (!state) this.admit(ready);
     else if (state.kind === 'waiting') mergeInto(state.ready, ready);
@@ -260,7 +268,11 @@ export class Scheduler {
     if (!ready.claimFirst) return;
     // The holder may be dead, and the sweeper will not bring this line again for a whole lease.
     const offerAgain = (): void => {
-      if (this.policy.working) this.offer({ ...ready, command: ready.command.name }, { ...ready, ignoreLock: true });
+      if (this.policy.working)
+        this.offer(
+          { line: ready.line, scope: ready.scope, command: ready.command.name },
+          { ...ready, ignoreLock: true },
+        );
     };
     setTimeout(offerAgain, Math.min(waitMs, this.leaseMs)).unref();
   }

@@ -97,9 +97,9 @@ test('hidden fields reach the handler and the caller, and no operator', async ({
 
 test('a transition that succeeds writes to three of our tables, and to no other', async ({ world }) => {
   const { once } = await openBank(world, []);
-  await Promise.all(Array.from({ length: 200 }, (_, n) => once.submit(debit, input, { requestId: `${n}` })));
-  await once.execute(debit, input, { requestId: '199' });
-  await untilEqual(() => world.count('onceward.pending'), 0);
+  await once.work();
+  const waitMs = 30_000;
+  await Promise.all(Array.from({ length: 200 }, (_, n) => once.submit(debit, input, { requestId: `${n}`, waitMs })));
   await once.close();
   const written = `select relname, n_tup_ins::int, n_tup_upd::int from pg_stat_user_tables
     where schemaname = 'onceward' and n_tup_ins + n_tup_upd > 20 order by 1`;
