@@ -13,11 +13,13 @@ import type { Outgoing, Transport } from './transports/transport.js';
 const BATCH = 1024;
 const MAX_WAITING = 20_000;
 const MESSAGE_BYTES = 4096;
+const LONGEST_BURST_MS = 1000;
 
 /** Tells workers of recorded requests. It is only a short cut: the sweeper finds whatever it fails to pass on. */
 export class Publisher implements Route {
   private readonly batches: Batcher<NewRequest, undefined>;
   private readonly streak: FailureStreak;
+  private burstReadAt = 0;
 
   constructor(
     private readonly app: App,
@@ -41,7 +43,7 @@ export class Publisher implements Route {
 
   publish(request: NewRequest): void {
     if (request.dueInMs === 0) return;
-    const staysHere = !this.transport || (!request.runAt && this.localWorker.takesOver(request));
+    const staysHere = !this.transport || (!request.runAt && this.mayHandOver(request));
     if (staysHere) {
       this.meter.tookShortPath('handed_over');
       this.localWorker.offer(request, true);
@@ -51,6 +53,15 @@ export class Publisher implements Route {
   async close(): Promise<void> {
     await this.batches.drained();
     await this.transport?.close();
+  }
+
+  /** Newer requests must not overtake a burst that is still in the queue. It is given a millisecond for each request. */
+  private mayHandOver(request: NewRequest): boolean {
+    if (!this.localWorker.isWorking()) return false;
+    const now = performance.now();
+    if (this.localWorker.takesOver(request)) return now >= this.burstReadAt;
+    this.burstReadAt = Math.min(Math.max(this.burstReadAt, now) + 1, now + LONGEST_BURST_MS);
+    return false;
   }
 
   private async send(requests: NewRequest[]): Promise<undefined[]> {
