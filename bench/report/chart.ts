@@ -6,13 +6,14 @@ const LABELS: Record<string, string> = {
   floor: 'Floor: batched SQL, no queue',
   'pg-boss-by-hand': 'pg-boss, batched by hand',
   transitions: 'Onceward transitions',
+  shared: 'Onceward shared handlers',
   handlers: 'Onceward handlers',
   'pg-boss': 'pg-boss',
   recipe: 'BullMQ and a Redis lock',
   dbos: 'DBOS',
 };
-const OURS = ['transitions', 'handlers'];
-const [LEFT, PANEL, BAR, ROW, TOP] = [200, 290, 220, 26, 34];
+const OURS = ['transitions', 'shared', 'handlers'];
+const [LEFT, PANEL, BAR, ROW, TOP] = [200, 520, 450, 26, 34];
 
 function panel(title: string, results: Results, left: number): string[] {
   const rates = Object.keys(LABELS).map((name) => median(valuesOf(results, [name, RATE])));
@@ -27,17 +28,17 @@ function panel(title: string, results: Results, left: number): string[] {
   return [`<text x="${left}" y="22" font-weight="bold">${title}</text>`, ...bars];
 }
 
-/** The median rate of each contestant, as bars. Each panel has its own scale. */
-export function chart(panels: Record<string, Results>): string {
+/** The median rate of each contestant, as bars. */
+export function chart(title: string, results: Results): string {
   const labels = Object.values(LABELS);
-  const [width, height] = [LEFT + Object.keys(panels).length * PANEL, TOP + labels.length * ROW + 6];
+  const [width, height] = [LEFT + PANEL, TOP + labels.length * ROW + 6];
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${width} ${height}" width="${width}" font-family="sans-serif" font-size="13" fill="#111827">`,
     `<rect width="${width}" height="${height}" fill="#fff"/>`,
     ...labels.map(
       (label, row) => `<text x="${LEFT - 8}" y="${TOP + row * ROW + 14}" text-anchor="end">${label}</text>`,
     ),
-    ...Object.entries(panels).flatMap(([title, results], index) => panel(title, results, LEFT + index * PANEL)),
+    ...panel(title, results, LEFT),
     '</svg>\n',
   ].join('\n');
 }

@@ -20,9 +20,11 @@ export function saveResults({ name }: Suite, results: Results): void {
   writeFileSync(join(FOLDER, `${name}.json`), `${JSON.stringify(results, null, 2)}\n`);
 }
 
-export function loadResults({ name }: Suite): Results | undefined {
-  const path = join(FOLDER, `${name}.json`);
-  return existsSync(path) ? JSON.parse(readFileSync(path, 'utf8')) : undefined;
+export function savedResults(suite: string): Results {
+  const path = join(FOLDER, `${suite}.json`);
+  const results: Results | undefined = existsSync(path) ? JSON.parse(readFileSync(path, 'utf8')) : undefined;
+  if (results?.scale !== 1) throw new Error(`Measure it at full scale first: npm run bench -- ${suite}`);
+  return results;
 }
 
 export function describeMachine(node: string): string {

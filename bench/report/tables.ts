@@ -11,13 +11,13 @@ export function formatNumber(value: number): string {
   return value.toLocaleString('en-US', value >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 });
 }
 
-function spread(values: number[], unit = ''): string {
+export function spread(values: number[], unit = ''): string {
   if (values.length === 0) return '';
   const [least, most] = [Math.min(...values), Math.max(...values)].map(formatNumber);
   return `${formatNumber(median(values))}${unit}${least === most ? '' : ` (${least} to ${most})`}`;
 }
 
-function table(head: string[], rows: string[][]): string {
+export function table(head: string[], rows: string[][]): string {
   return [head, head.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
 }
 
@@ -27,7 +27,7 @@ export function valuesOf({ contestants }: Results, [contestant, figure]: Reading
 }
 
 /** Ratios are taken within each round, so that a slow spell of the machine hits both sides. */
-function outcomes(results: Results, { of, over }: Target): number[] {
+export function outcomes(results: Results, { of, over }: Target): number[] {
   const own = valuesOf(results, of);
   if (!over) return own;
   const rival = valuesOf(results, over);

@@ -59,6 +59,15 @@ export class FairQueue<Item> {
     return undefined;
   }
 
+  /** Takes out the key's items that come after the last one that `stays`. */
+  removeTail(key: string, stays: (item: Item) => boolean): Item[] {
+    const items = this.byKey.get(key) ?? [];
+    const removed = items.splice(items.findLastIndex(stays) + 1);
+    this.size -= removed.length;
+    if (items.length === 0) this.byKey.delete(key);
+    return removed;
+  }
+
   toArray(): Item[] {
     return [...this.byKey.values()].flat();
   }

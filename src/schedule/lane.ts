@@ -144,6 +144,15 @@ export class Lane {
     return [{ ready, limit: 1 }];
   }
 
+  /** Takes out the arrivals of a line's group that were recorded after it. */
+  takeNewerThan(ready: ReadyLine, stays: (other: ReadyLine) => boolean): ReadyLine[] {
+    const { seq: own } = ready;
+    if (own === undefined || this.ofTransitions) return [];
+    const newer = this.waiting.removeTail(groupOfLine(ready), (other) => (other.seq ?? 0) < own || stays(other));
+    for (const each of newer) this.count(each, -1);
+    return newer;
+  }
+
   takeAll(): ReadyLine[] {
     return Array.from({ length: this.waiting.length }, () => this.shift());
   }

@@ -138,6 +138,11 @@ export class AdmissionPolicy {
     this.backlogs.noteCommand(command.name, true);
   }
 
+  /** Messages are admitted side by side, so a lane may have filled with newer requests than one that it had to leave. */
+  takeOvertakers(left: ReadyLine): ReadyLine[] {
+    return left.arrived ? this.laneOf(left).takeNewerThan(left, (other) => this.isUrgent(other)) : [];
+  }
+
   /** Keeps room for an admitted line while its lock is asked for. */
   reserve(ready: ReadyLine): void {
     this.laneOf(ready).count(ready, 1);

@@ -153,6 +153,13 @@ export class Scheduler {
     await this.releases.leave(ready.line);
     this.policy.left(ready);
     this.policy.backlogs.countLeaving(group, -1);
+    const overtakers = this.policy.takeOvertakers(ready);
+    if (overtakers.length > 0) this.track(this.unlockAndLeave(overtakers));
+  }
+
+  private async unlockAndLeave(waiting: ReadyLine[]): Promise<void> {
+    await this.unlock(waiting.map(({ line }) => line));
+    await Promise.all(waiting.map((ready) => this.leave({ ...ready, arrived: false })));
   }
 
   /** Lines are locked as they arrive, which is in batches, and not as their slots come free, which is one by one. */

@@ -2,6 +2,7 @@ import { expect, test } from '../support/index.js';
 import { lackingKafka } from '../support/kafka/jars.js';
 import { runCampaign } from './campaign.js';
 import { MUTANTS } from './mutants.js';
+import { SHORT_PATHS } from './paths.js';
 import { installProduct } from './subject/product.js';
 
 test('a short campaign ends with no violation', { timeout: 400_000 }, async ({ skip }) => {
@@ -18,8 +19,7 @@ test('a short campaign ends with no violation', { timeout: 400_000 }, async ({ s
   expect(tally.of('ticks')).toBeGreaterThan(0);
   // Which of its limits a throttle meets first depends on the machine's speed.
   expect(tally.of('at the rate') + tally.of('at the concurrency')).toBeGreaterThan(0);
-  for (const path of ['handed_over', 'numbered', 'shared', 'one_commit'])
-    expect(tally.of(path), path).toBeGreaterThan(0);
+  for (const path of SHORT_PATHS) expect(tally.of(path), path).toBeGreaterThan(0);
   for (const winner of ['time', 'signal', 'children', 'cancel'])
     expect(tally.of(`ended by ${winner}`), winner).toBeGreaterThan(0);
   expect([tally.of('worker-killed'), tally.of('postgres-crashed')]).toEqual([1, 1]);

@@ -32,6 +32,12 @@ const MOST_UNFINISHED_FAULTS = 20;
 // The load slows down to leave this long for each fault that is still to come, so that none meets an idle system.
 const FAULT_SECONDS = 0.7;
 const STUCK_MS = 120_000;
+// Workers that are this short of CPU would never use what they read ahead. An older read is also a harder test of its check.
+const STALER_READS: Patch = {
+  under: 'esm/schedule/read-ahead.js',
+  find: 'READ_AHEAD_MS = 100',
+  put: 'READ_AHEAD_MS = 3000',
+};
 
 export async function runCampaign(options: CampaignOptions): Promise<Tally> {
   const startedAt = performance.now();
@@ -39,7 +45,7 @@ export async function runCampaign(options: CampaignOptions): Promise<Tally> {
   const report: Report = (rule, subject, detail) => void tally.violations.push({ rule, subject, detail });
   const stage = new Stage(report, options.logFile);
   try {
-    await stage.open(options.patches ?? [], options.bundled);
+    await stage.open([STALER_READS, ...(options.patches ?? [])], options.bundled);
     await new Campaign(options, stage, tally, report).run();
   } finally {
     await stage.close();

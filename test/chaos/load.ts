@@ -29,6 +29,8 @@ const MIX: Record<Kind, number> = {
   'guard.rerun': 2,
   'guard.transaction': 2,
 };
+// Lines are read ahead, and transactions shared, only while many requests of one command wait.
+const BURST = { every: 3000, from: 1000, length: 300, kinds: ['handler.plain', 'handler.shared'] } as const;
 const ROUTES = { http: 5, submit: 53, execute: 3, kafka: 24, bullmq: 15 };
 
 export type Route = keyof typeof ROUTES;
@@ -55,6 +57,12 @@ export function newIntent(scope: string, id: string, kind: Kind, input: Input): 
     cancelAsked: false,
     answers: [],
   };
+}
+
+function burstAt(index: number): Kind | undefined {
+  const { every, from, length, kinds } = BURST;
+  const place = (index % every) - from;
+  return place >= 0 && place < length ? kinds[Math.floor(index / every) % kinds.length] : undefined;
 }
 
 function plantFor(dice: Dice, kind: Kind, hot: boolean): Input['plant'] {
@@ -96,7 +104,8 @@ export function* planLoad(seed: number, requests: number): Generator<Action[]> {
   const dice = new Dice(`load ${seed}`);
   const due = new Map<number, Action[]>();
   for (let index = 0; index < requests; index++) {
-    const kind = dice.weighted(MIX);
+    const burst = burstAt(index);
+    const kind = burst ?? dice.weighted(MIX);
     // Every id is used in every scope.
     const scope = SCOPES[index % SCOPES.length] as string;
     const id = `r${Math.floor(index / SCOPES.length)}`;
@@ -109,7 +118,7 @@ export function* planLoad(seed: number, requests: number): Generator<Action[]> {
       const at = Math.min(index + dice.between(0, most), requests - 1);
       due.set(at, [...(due.get(at) ?? []), action]);
     };
-    const first = copy();
+    const first: Action = burst ? { intent, api: 0, verb: 'submit' } : copy();
     if (dice.percent(guarded ? 50 : 10)) later(copy(), 0);
     if (intent.input.plant === 'disputed') later({ ...about(), verb: 'operate' }, 0);
     if (dice.percent(10)) later(copy(), ECHO);

@@ -36,6 +36,16 @@ function fillUp(policy: AdmissionPolicy, command: Command) {
 const linesOf = (batches: Batch[]) => batches.map(({ runs }) => runs.map(({ ready }) => Number(ready.line)));
 
 describe('admission', () => {
+  test('a lane gives back the arrivals that are newer than one it had to leave, unless a caller waits for them', () => {
+    const policy = working([pay]);
+    const arrival = (seq: number, scope = '') => ready(pay, seq, { seq, scope, arrived: true });
+    policy.awaitLine('9');
+    for (const each of [arrival(7), arrival(2), arrival(9), arrival(6), arrival(8, 'other')]) policy.enqueue(each);
+    expect(policy.takeOvertakers(arrival(10))).toEqual([]);
+    expect(policy.takeOvertakers(arrival(4)).map(({ seq }) => seq)).toEqual([6, 7]);
+    expect(policy.stopWorking().map(({ seq }) => seq)).toEqual([9, 8, 2]);
+  });
+
   test('with no worker, a line is admitted only until its last caller stops waiting', () => {
     const policy = new AdmissionPolicy([pay], 10);
     const [first, second] = [policy.awaitLine('1'), policy.awaitLine('1')];
