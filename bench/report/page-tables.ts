@@ -1,7 +1,7 @@
 // What docs/performance.md shows of the saved results.
 import { RATE, type Reading } from '../harness/suite.js';
 import { savedResults } from './results.js';
-import { outcomes, spread, table } from './tables.js';
+import { formatNumber, median, outcomes, spread, table, valuesOf } from './tables.js';
 
 const P50 = 'p50 ms';
 
@@ -18,6 +18,9 @@ function against(suite: string, name: string, rival: string, figure = RATE): str
 }
 
 const ofRecipe = (suite: string, name: string): string => cell(suite, [name, RATE], ['recipe', RATE]);
+
+const middle = (name: string, figure: string): string =>
+  formatNumber(median(valuesOf(savedResults('uniform'), [name, figure])));
 
 const CONTESTANTS = {
   Handlers: 'handlers',
@@ -74,7 +77,7 @@ export const PAGE_TABLES: Record<string, () => string> = {
         label,
         cell('uniform', [name, RATE]),
         name === 'recipe' ? '' : ofRecipe('uniform', name),
-        ...COSTS.map((cost) => cell('uniform', [name, cost]).split(' ')[0] ?? ''),
+        ...COSTS.map((cost) => (name.endsWith('-queued') && cost.endsWith('trips') ? '' : middle(name, cost))),
       ]),
     ),
   latency: () =>
