@@ -1,6 +1,7 @@
 import type { Envelope } from '../request/envelope.js';
 import type { RefusalCode } from '../request/errors.js';
 import type { ParkReason, RequestRecord, Status } from '../request/record.js';
+import type { Bulk } from './bulk.js';
 import type { Check } from './checks.js';
 import type { OuterTransaction } from './database.js';
 import type { Overview, Purged, SinkState, Waiting } from './overview.js';
@@ -88,7 +89,40 @@ export type ListedRequest = RequestRecord & {
   kept: KeptParked | null;
   /** Whether it is unfinished and has recorded a step, so that `cancel` can no longer withdraw it. */
   begun: boolean;
+  /**
+   * `running` also for a handler or a transition, whose `status` stays `queued` while it runs. `lost` if the status is
+   * `running` and its worker's lease has run out.
+   */
+  activity: 'running' | 'lost' | null;
 };
+
+/** How many requests match, counted up to 10,000. `more` says that there are more than that. */
+export interface Count {
+  count: number;
+  more: boolean;
+}
+
+/** The record after a cancel. `earlier` is present if another cancel came first, so that this one changed nothing. */
+export type Cancellation = RequestRecord & { earlier?: Pick<HistoryEntry, 'at' | 'actor' | 'note'> | undefined };
+
+/** What an admitted message has become. */
+export interface Admission {
+  /** The new requests. `hasWorker` says whether a live worker has the command, and is null if that is not known. */
+  requests: { requestId: string; scope: string; command: string; hasWorker: boolean | null }[];
+  /** How many of its envelopes were requests already. */
+  duplicates: number;
+}
+
+export interface Skipped {
+  /** Whether a try may have been under way, so that the event can still arrive once. */
+  mayArrive: boolean;
+}
+
+export interface ChildFilter {
+  /** The scope of the parent. */
+  scope?: string | undefined;
+  status?: Relative['status'] | undefined;
+}
 
 export interface StepRecord {
   name: string;
@@ -111,6 +145,7 @@ export interface HistoryEntry {
   at: Date;
   event:
     | 'accepted'
+    | 'admitted'
     | 'fired'
     | 'failed'
     | 'parked'
@@ -118,6 +153,7 @@ export interface HistoryEntry {
     | 'woken'
     | 'rescheduled'
     | 'wait_cancelled'
+    | 'cancel_repeated'
     | 'resolved'
     | 'abandoned'
     | 'event_skipped'
@@ -140,6 +176,8 @@ export interface EventRecord {
 
 export interface Sinks {
   list(): Promise<SinkState[]>;
+  /** As below, and says what came of it. */
+  skip(sink: string, eventId: string, options: Signature & Precondition & { report: true }): Promise<Skipped>;
   /** Gives up on one failing event for one sink, so that those behind it go on. */
   skip(sink: string, eventId: string, options?: Signature & Precondition): Promise<void>;
 }
@@ -180,6 +218,7 @@ export interface Relative {
   awaited: boolean;
   /** Whether the child existed before this parent asked for it. */
   joined: boolean;
+  hasChildren: boolean;
 }
 
 /** Parked children come first, then the other unfinished ones, then those that did not succeed. */
@@ -239,6 +278,8 @@ export interface Findings {
 export interface Quarantine {
   /** Lists the entries in one state. By default, it lists those that are waiting. */
   list(options?: PageOptions & { state?: QuarantineEntry['state'] | undefined }): Promise<Page<QuarantineEntry>>;
+  /** As below, and says what came of it. */
+  admit(id: string, options: Signature & { envelope?: Envelope | undefined; report: true }): Promise<Admission>;
   /** Admits the message again, or `envelope` in its place. Throws the refusal if it is still not acceptable. */
   admit(id: string, options?: Signature & { envelope?: Envelope | undefined }): Promise<void>;
   discard(id: string, options?: Signature): Promise<void>;
@@ -250,8 +291,19 @@ export interface Quarantine {
  */
 export interface Admin {
   list(options?: ListFilter & PageOptions): Promise<Page<ListedRequest>>;
+  count(filter?: ListFilter): Promise<Count>;
   find(requestId: string): Promise<Findings>;
   history(requestId: string, options?: { scope?: string | undefined }): Promise<History>;
+  /** Lists a request's children in the order of `history`, which has only the first 100. */
+  children(requestId: string, options?: ChildFilter & PageOptions): Promise<Page<Relative>>;
+  /** The JSON Schema of the value that `resolve` takes for a call, or null if none is known. */
+  valueSchema(
+    requestId: string,
+    options: { scope?: string | undefined; step: string },
+  ): Promise<Record<string, unknown> | null>;
+  /** The names of the fields that are masked. The bodies in `quarantine` are not, so mask those by these names. */
+  hiddenFields(): Promise<string[]>;
+  readonly bulk: Bulk<ListedRequest>;
   /** Gives a parked request a fresh set of attempts. A call that is in doubt stays in doubt. */
   redrive(requestId: string, options?: ActionOptions): Promise<RequestRecord>;
   /** Lets a request that has deferred itself run now. */
@@ -260,7 +312,7 @@ export interface Admin {
    * Withdraws a request that has had no effect, or throws `NOT_CANCELLABLE`. For a workflow in a `cancellable` wait,
    * it makes that wait throw the rejection `CANCELLED`, and gives the record before it is final.
    */
-  cancel(requestId: string, options?: ActionOptions): Promise<RequestRecord>;
+  cancel(requestId: string, options?: ActionOptions): Promise<Cancellation>;
   /** Says what became of a call, and lets its workflow go on. */
   resolve(requestId: string, options: ResolveOptions & { tx?: OuterTransaction | undefined }): Promise<Resolution>;
   /** Makes the pending step of a parked, waiting or deferred request throw the rejection `ABANDONED`. Refused while a call is in doubt. */

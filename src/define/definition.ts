@@ -44,7 +44,7 @@ export interface CommonOptions<Name extends string, Input extends Schema> {
   supersedes?: boolean;
   /** Accept only ids that came from `issueToken`. A handler's child requests need no token. */
   requireToken?: boolean;
-  /** Names of fields that operators do not see, at any depth of the input, steps, events and result. */
+  /** Names of fields that operators do not see, at any depth of any request of the app. */
   hide?: readonly string[];
 }
 
@@ -133,17 +133,27 @@ export interface Validated {
 export async function parseWith(schema: Schema, text: string): Promise<unknown> {
   const checking = schema['~standard'].validate(JSON.parse(text));
   const checked = 'then' in checking ? await within(VALIDATE_TIMEOUT_MS, 'Checking the input', checking) : checking;
-  if (checked.issues) throw refusalOf(checked.issues);
+  if (checked.issues) throw refusalOf(checked.issues, JSON.parse(text));
   return checked.value;
 }
 
-export function refusalOf(issues: readonly StandardSchemaV1.Issue[]): Error {
+export function refusalOf(issues: readonly StandardSchemaV1.Issue[], input: unknown): Error {
   return invalidInput(
-    issues.map(({ path = [], message }) => ({
-      field: path.map((part) => String(typeof part === 'object' ? part.key : part)).join('.'),
-      message: message.slice(0, 200),
-    })),
+    issues.map(({ path = [], message }) => {
+      const keys = path.map((part) => (typeof part === 'object' ? part.key : part));
+      const refused = keys.reduce((value, key) => Object(value)[key], input);
+      return { field: keys.map(String).join('.'), message: withoutValue(message, refused).slice(0, 200) };
+    }),
   );
+}
+
+/** Some schema libraries quote the value that they refuse, and a refusal goes to logs, spans and operators. */
+function withoutValue(message: string, value: unknown): string {
+  if (typeof value !== 'string' && typeof value !== 'number') return message;
+  const text = String(value);
+  const unquoted = message.replaceAll(`"${text}"`, '"…"');
+  // A short value, such as "int", is likely to be a word of the message itself.
+  return text.length >= (/\d/.test(text) ? 3 : 12) ? unquoted.replaceAll(text, '…') : unquoted;
 }
 
 export async function validate(command: Command, text: string): Promise<Validated> {

@@ -22,6 +22,10 @@ export interface SinkState {
   oldestAt: Date | null;
   /** The first 20 events that failed at their last try. Each holds back its entity's later events. */
   failing: { eventId: string; type: string; scope: string; requestId: string; attempts: number; error: string }[];
+  /** How many such events there are in all. */
+  failingCount: number;
+  /** Whether neither this app nor a live worker has the sink. Nothing sends its events then, and all count as failing. */
+  orphaned: boolean;
 }
 
 /** The requests of one scope whose time has come, by what they wait for. */
@@ -80,6 +84,8 @@ export interface Standing {
   /** Whether `scheduled` and `suspended` come partly from a sample, as they may once a command has over 10,000. */
   estimated: boolean;
   running: number;
+  /** How many requests were running on a worker whose lease has run out, and have not been taken over yet. */
+  lost: number;
   parked: Record<ParkReason, number>;
   /** How many of those are parked because someone chose to keep them so. */
   kept: Record<ParkReason, number>;
@@ -94,7 +100,15 @@ export interface Standing {
  */
 export type Sample = Record<Tally, number> & { at: Date; backlog: number | null };
 
+/** A queue or a topic that the app reads. `unread` is null if this process cannot tell how many messages wait in it. */
+export interface UnreadQueue {
+  name: string;
+  unread: number | null;
+}
+
 export interface Overview extends Standing {
+  /** Another producer's message is no request, and so no backlog, until a worker has read it. */
+  queues: UnreadQueue[];
   stepMs: number;
   /** One sample for each `stepMs`, oldest first and with no gaps. The last sample's time is not over yet. */
   series: Sample[];
@@ -105,6 +119,8 @@ export interface LineHead {
   requestId: string;
   command: string;
   status: Status;
+  /** As in a listed request. */
+  activity?: 'running' | 'lost';
   /** The step at which it waits, if it is a suspended workflow. */
   suspendedAt?: string;
   /** The throttle whose turn it waits for. */
@@ -122,6 +138,15 @@ export type Waiting =
        * `ahead` counts those of its own scope that were due before it, up to 1,000.
        */
       scopeTurn?: { ahead: number };
+      /** For a ready request, when a worker that has its command last reported. They do so every 10 s. */
+      workerSeenAt?: Date;
+    }
+  | {
+      /** The worker that was running it has died, frozen or been cut off. Its lease ran out at `since`. */
+      why: 'lost';
+      since: Date;
+      /** Whether a live worker has its command, and so can take it over. */
+      hasWorker: boolean;
     }
   | {
       why: 'throttled';

@@ -137,5 +137,5 @@ export function asSetupError(name: unknown, error: unknown): unknown {
 function checkInputNow(command: Command, { input }: Schedule): void {
   const checked = command.input['~standard'].validate(JSON.parse(input));
   if ('then' in checked) checked.then(undefined, () => undefined);
-  else if (checked.issues) throw inInput(refusalOf(checked.issues));
+  else if (checked.issues) throw inInput(refusalOf(checked.issues, JSON.parse(input)));
 }

@@ -32,13 +32,21 @@ export function insertEvents(app: string, events: NewEvent[]): QueryConfig {
   return statement(INSERT, [app, JSON.stringify(events)]);
 }
 
-export async function readEvents(on: Queryable, app: string, sinks: string[], seq: string): Promise<EventRecord[]> {
+// It steps from one sink to the next in the index. That finds those too which the app no longer declares.
+const SINKS_WITH_EVENTS = `array(
+  with recursive present (name) as (
+    select min(sink) from onceward.outbox where app = $1
+    union all
+    select (select min(sink) from onceward.outbox where app = $1 and sink > name) from present where name is not null)
+  select name from present)`;
+
+export async function readEvents(on: Queryable, app: string, seq: string): Promise<EventRecord[]> {
   const rows = await queryRows<{ id: string; type: string; data: string; at: number; waitingFor: string }>(
     on,
     `select id, type, data, ${asMs('created_at')} as at, to_json(array(
-       select sink from onceward.outbox where app = $1 and sink = any($2::text[]) and event = number)) as "waitingFor"
-     from onceward.events where seq = $3 order by number`,
-    [app, sinks, seq],
+       select sink from onceward.outbox where app = $1 and sink = any(${SINKS_WITH_EVENTS}) and event = number)) as "waitingFor"
+     from onceward.events where seq = $2 order by number`,
+    [app, seq],
   );
   return rows.map((row) => ({
     ...row,

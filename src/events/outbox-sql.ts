@@ -1,7 +1,6 @@
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { asAscii } from '../adapters/postgres/encoding.js';
 import { asMs, inMs, queryRows } from '../adapters/postgres/sql.js';
-import type { SinkState } from '../define/overview.js';
 import type { NewEvent } from './events-sql.js';
 
 export interface DueEvent extends Omit<NewEvent, 'seq' | 'sinks'> {
@@ -84,35 +83,4 @@ export async function markFailed(
     // The error may hold a character that the database's encoding lacks.
     [app, sink, numbers, asAscii(failure.error), failure.retryInMs],
   );
-}
-
-/** Only sinks with undelivered events have a row. That includes sinks that the app no longer declares. */
-export async function readSinkStates(on: Queryable, app: string): Promise<SinkState[]> {
-  const rows = await queryRows<Omit<SinkState, 'oldestAt' | 'failing'> & { oldestAt: number; failing: string | null }>(
-    on,
-    `select sink as name, waiting, (select ${asMs('created_at')} from onceward.events where number = oldest) as "oldestAt",
-       (select json_agg(first) from (
-         select id as "eventId", type, scope, request_id as "requestId", attempts, last_error as error
-         from onceward.outbox o join onceward.events on number = event
-         where app = $1 and o.sink = counted.sink and retry_at is not null order by event limit 20) first) as failing
-     from (select sink, count(*)::int as waiting, min(event) as oldest from onceward.outbox where app = $1 group by sink) counted`,
-    [app],
-  );
-  return rows.map((row) => ({ ...row, oldestAt: new Date(row.oldestAt), failing: JSON.parse(row.failing ?? '[]') }));
-}
-
-/** Takes a failing event off a sink, and returns its request. */
-export async function dropFailingEvent(
-  on: Queryable,
-  app: string,
-  sink: string,
-  id: string,
-): Promise<string | undefined> {
-  const [dropped] = await queryRows<{ seq: string }>(
-    on,
-    `delete from onceward.outbox using onceward.events
-     where app = $1 and sink = $2 and retry_at is not null and number = event and id::text = $3 returning seq`,
-    [app, sink, id],
-  );
-  return dropped?.seq;
 }

@@ -1,5 +1,5 @@
-import type { StandardJSONSchemaV1 } from '@standard-schema/spec';
 import type { Command } from '../define/definition.js';
+import { toJsonSchema } from '../define/json-schema.js';
 import { PROBLEM_STATUS } from './problem.js';
 
 export function schemaRef(name: string): { $ref: string } {
@@ -12,17 +12,8 @@ export function inputName(command: Command): string {
 
 /** The command's input as JSON Schema, fit to stand among the components. */
 export function inputSchema(command: Command): object {
-  const { jsonSchema } = command.input['~standard'] as Partial<StandardJSONSchemaV1.Props>;
-  const undescribed = { description: 'This input is validated, but its schema has no JSON Schema form.' };
-  if (!jsonSchema) return undescribed;
-  let converted: Record<string, unknown>;
-  try {
-    // With this option, zod leaves a field that it cannot describe unconstrained, instead of giving up on the whole
-    // input.
-    converted = jsonSchema.input({ target: 'draft-2020-12', libraryOptions: { unrepresentable: 'any' } });
-  } catch {
-    return undescribed;
-  }
+  const converted = toJsonSchema(command.input);
+  if (!converted) return { description: 'This input is validated, but its schema has no JSON Schema form.' };
   // References start from the schema's own root, which now lies inside the document.
   const root = schemaRef(inputName(command)).$ref;
   return JSON.parse(JSON.stringify({ ...converted, $schema: undefined, $id: undefined }), (key, value) =>

@@ -1,6 +1,7 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest, onRequestHookHandler } from 'fastify';
 import type { App } from '../define/app.js';
 import type { Once } from '../define/once.js';
+import { rewordForCaller } from '../operate/admin.js';
 import { notFound, OncewardError } from '../request/errors.js';
 import { checkKnownId, isChildId } from '../request/identity.js';
 import { type Receipt, toWire } from '../request/record.js';
@@ -83,7 +84,9 @@ export function requestRoutes(http: FastifyInstance, app: App, once: Once, waits
       if (!maySend(request, record.command) || isChildId(requestId)) {
         throw new OncewardError('NOT_CANCELLABLE', 'You can cancel only what you may send.');
       }
-      const cancelled = await once.admin.cancel(requestId, { scope, actor: 'caller', note: 'over HTTP' });
+      const { earlier, ...cancelled } = await once.admin
+        .cancel(requestId, { scope, actor: 'caller', note: 'over HTTP' })
+        .catch(rewordForCaller);
       // A workflow whose wait was cancelled has yet to undo its work.
       if (!cancelled.final) reply.code(202).header('location', requestPath(requestId));
       return toWire(cancelled);

@@ -2,7 +2,14 @@ import { connectionOf } from '../adapters/orms/connection.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { Contention } from '../adapters/postgres/faults.js';
 import type { Postgres } from '../adapters/postgres/postgres.js';
-import type { ActionOptions, HistoryEntry, RescheduleOptions, Resolution, ResolveOptions } from '../define/admin.js';
+import type {
+  ActionOptions,
+  Cancellation,
+  HistoryEntry,
+  RescheduleOptions,
+  Resolution,
+  ResolveOptions,
+} from '../define/admin.js';
 import type { App } from '../define/app.js';
 import type { OuterTransaction } from '../define/database.js';
 import { hasSteps } from '../define/kinds.js';
@@ -25,7 +32,7 @@ import { abandonment, cancellation, cancelled, rejectionText } from '../settle/r
 import type { CheckCallValue } from './call-values.js';
 import { readQueuePosition } from './current-state-sql.js';
 import { endWait, isCancellable, wasCancelled } from './end-wait.js';
-import { noteAction } from './history-sql.js';
+import { noteAction, noteRepeatedCancel } from './history-sql.js';
 import type { LockedRequest } from './locked-request.js';
 import { lockRequest, resume, writeAction } from './locked-request.js';
 import { cannotMove, moveRequest, requireMovable } from './reschedule.js';
@@ -91,18 +98,22 @@ export class Actions {
     return toRecord(known);
   }
 
-  async cancel(identity: Identity, options: ActionOptions): Promise<RequestRecord> {
-    const record = await this.act(identity, options, (locked, transaction) => {
+  async cancel(identity: Identity, options: ActionOptions): Promise<Cancellation> {
+    let earlier: Cancellation['earlier'];
+    const record = await this.act(identity, options, async (locked, transaction) => {
       const { request, steps } = locked;
-      if (!request) return undefined;
-      if (steps.length > 0) return this.cancelWait(transaction, request, locked);
-      if (isGuard(request) && request.status !== 'queued') throw notCancellable('has begun');
-      return { event: 'cancelled', change: cancelled(request) };
+      if (request && steps.length === 0) {
+        if (isGuard(request) && request.status !== 'queued') throw notCancellable('has begun');
+        return { event: 'cancelled', change: cancelled(request) };
+      }
+      const decision = request && (await this.cancelWait(transaction, request, locked));
+      if (!decision) earlier = await noteRepeatedCancel(transaction, locked.seq, options);
+      return decision;
     }).catch((error: unknown) => {
       throw error instanceof Contention ? notCancellable('is running, or is next in line behind one that is') : error;
     });
     if (record.final && record.status !== 'cancelled') throw notCancellable(`is final already: ${record.status}`);
-    return record;
+    return earlier ? { ...record, earlier } : record;
   }
 
   /** A workflow that has begun never ends as `cancelled`. Its wait throws, and its own code undoes what it has done. */

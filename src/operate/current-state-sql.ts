@@ -5,6 +5,7 @@ import type { LineHead, Standing } from '../define/overview.js';
 import { LIVE } from '../execute/older-workers-sql.js';
 import { isPaused } from '../schedule/pauses-sql.js';
 import { SCOPE_KEY } from '../schedule/scopes-sql.js';
+import { activityOf } from './activity-sql.js';
 import { listPauses } from './pauses-sql.js';
 import { countActive, countLater } from './pending-counts-sql.js';
 import { readThrottleUse } from './throttle-use-sql.js';
@@ -75,7 +76,8 @@ export interface QueuePosition {
   inLine: boolean;
   /** Nothing has been written to it since it was recorded with a time to run at. */
   delayed: boolean;
-  hasWorker: boolean;
+  /** When a live worker that has its command last reported. */
+  workerSeenAt: number | null;
   ahead: number;
   head: LineHead | null;
   /** JSON text. */
@@ -89,10 +91,12 @@ export async function readQueuePosition(on: Queryable, seq: string): Promise<Que
     on,
     `select ${asMs('ready_at')} as "readyAt", ready_at <= now() as ready, place is not null as "inLine", delayed,
        ${asMs('ready_at - now()')} as "readyInMs", workflow_state as "workflowState", throttled_by as "throttledBy",
-       exists (select from onceward.workers w where w.app = p.app and p.command = any(commands) and ${LIVE}) as "hasWorker",
+       (select ${asMs('max(seen_at)')} from onceward.workers w
+        where w.app = p.app and p.command = any(commands) and ${LIVE}) as "workerSeenAt",
        (select count(*)::int from (select ${AHEAD} limit 1000) counted) as ahead,
        (select json_strip_nulls(json_build_object(
           'requestId', request_id, 'command', command, 'status', status, 'suspendedAt', suspended_on,
+          'activity', ${activityOf('pending', 'pending.app')},
           'throttledBy', throttled_by,
           'paused', nullif(status = 'queued' and ${isPaused('pending.app', 'pending.command', 'pending.scope')}, false)))
         ${AHEAD} limit 1) as head

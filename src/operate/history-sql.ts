@@ -1,6 +1,6 @@
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { asMs, queryRows } from '../adapters/postgres/sql.js';
-import type { HistoryEntry, Signature } from '../define/admin.js';
+import type { Cancellation, HistoryEntry, Signature } from '../define/admin.js';
 import { storableText } from '../request/log.js';
 
 export function signatureValues({ actor = 'library', note }: Signature): [actor: string, note: string | null] {
@@ -27,4 +27,19 @@ export async function readHistory(on: Queryable, seq: string, afterId = '0'): Pr
     [seq, afterId],
   );
   return rows.map((row) => ({ ...row, at: new Date(row.at) }));
+}
+
+/** Gives the cancel that came first, if there was one. The note of a later one is kept, unless it is there already. */
+export async function noteRepeatedCancel(
+  on: Queryable,
+  seq: string,
+  signature: Signature,
+): Promise<Cancellation['earlier']> {
+  const cancels = (await readHistory(on, seq)).filter(({ event }) => event.includes('cancel'));
+  const [first] = cancels;
+  if (!first) return undefined;
+  const [actor, note] = signatureValues(signature);
+  if (note !== null && !cancels.some((entry) => entry.actor === actor && entry.note === note))
+    await noteAction(on, [seq], 'cancel_repeated', signature);
+  return { at: first.at, actor: first.actor, note: first.note };
 }

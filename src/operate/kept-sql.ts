@@ -10,10 +10,10 @@ export const LATE_ANSWER = 'a late answer';
  * A guard is the exception: it counts as parked once its lease ends, with no entry, and it cannot be kept.
  */
 export function keptOf(row: string): string {
-  return `case when ${row}.status = 'parked' and ${row}.if_lost is null then (
+  return `case when ${row}.status = 'parked' and ${row}.begun and ${row}.if_lost is null then (
     select case when event = 'resolved' then json_build_object('at', ${asMs('at')}, 'actor', actor, 'note', note) end
     from onceward.history
-    where seq = ${row}.seq and event <> 'event_skipped' and actor is distinct from '${LATE_ANSWER}'
+    where seq = ${row}.seq and event not in ('event_skipped', 'cancel_repeated') and actor is distinct from '${LATE_ANSWER}'
     order by id desc limit 1) end`;
 }
 

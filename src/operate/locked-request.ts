@@ -19,6 +19,7 @@ import { requireRevision } from './revision.js';
 
 /** A request under its row lock, for a change from outside. Its steps were read after the lock, so they are all there. */
 export interface LockedRequest {
+  seq: string;
   /** `undefined` if it is final. */
   request: PendingRequest | undefined;
   steps: StoredStep[];
@@ -38,7 +39,7 @@ export async function lockRequest(
   const [request] = await lockRequests(transaction, [known.seq]);
   await requireRevision(transaction, known.seq, ifRevision);
   const steps = request ? await readSteps(transaction, [known.seq]) : [];
-  return { request, steps, wait: await currentWait(transaction, known.seq, steps) };
+  return { seq: known.seq, request, steps, wait: await currentWait(transaction, known.seq, steps) };
 }
 
 /** A step that a deploy has added ahead of a wait is recorded after it, so the wait need not be the last step. */

@@ -1,6 +1,13 @@
 import type { Postgres } from '../adapters/postgres/postgres.js';
 import type { App } from '../define/app.js';
-import { type Overview, type Sample, type Standing, TALLIES, type Tally } from '../define/overview.js';
+import {
+  type Overview,
+  type Sample,
+  type Standing,
+  TALLIES,
+  type Tally,
+  type UnreadQueue,
+} from '../define/overview.js';
 import { invalidInput } from '../request/errors.js';
 import { readCounts } from './counters-sql.js';
 import { readCurrentCounts } from './current-state-sql.js';
@@ -16,10 +23,15 @@ export async function readCurrentState(app: App, postgres: Postgres): Promise<St
   return { ...counts, sinks };
 }
 
-export async function overview(app: App, postgres: Postgres, spanMs = 3_600_000): Promise<Overview> {
+export async function overview(
+  app: App,
+  postgres: Postgres,
+  readUnread: () => Promise<UnreadQueue[]>,
+  spanMs = 3_600_000,
+): Promise<Overview> {
   if (!(spanMs > 0 && spanMs <= MAX_SPAN_MS))
     throw invalidInput([{ field: 'spanMs', message: 'must be at most a day' }]);
-  const now = await readCurrentState(app, postgres);
+  const [now, queues] = await Promise.all([readCurrentState(app, postgres), readUnread()]);
   const stepMs = Math.ceil(spanMs / SAMPLES / BUCKET_MS) * BUCKET_MS;
   const length = Math.ceil(spanMs / stepMs);
   const start = (Math.floor(Number(now.at) / stepMs) - length + 1) * stepMs;
@@ -32,5 +44,7 @@ export async function overview(app: App, postgres: Postgres, spanMs = 3_600_000)
     const sample = series[(at - start) / stepMs];
     if (sample) sample[name as Tally | 'backlog'] = count;
   }
-  return { ...now, stepMs, series };
+  const latest = series.at(-1) as Sample;
+  latest.backlog = Math.max(latest.backlog ?? 0, now.backlog.count);
+  return { ...now, queues, stepMs, series };
 }

@@ -4,6 +4,7 @@ import { queryRows } from '../adapters/postgres/sql.js';
 import type { Standing } from '../define/overview.js';
 import type { ParkReason, Suspension } from '../request/record.js';
 import { pendingCommands } from '../schedule/backlog-sql.js';
+import { runningUnclaimed } from './activity-sql.js';
 import { keptOf } from './kept-sql.js';
 
 // Scrapes and dashboards ask for these counts every few seconds, so none of them reads every sleeper.
@@ -29,11 +30,13 @@ begin
     select status, reason, ${keptOf('p')} is not null as kept from onceward.pending_now_2 p
     where seq = any(${parkedOrGuards('_app')}) and status <> 'queued'
     union all
-    select status, null, false from unnest(${pendingCommands('_app')}) as listed (name) cross join lateral (
-      (select status from onceward.pending where app = _app and command = name and due_at <= now()
+    select 'running', null, false from unnest(${runningUnclaimed('_app')})
+    union all
+    select case when ready_at > now() then status else 'lost' end, null, false from unnest(${pendingCommands('_app')}) as listed (name) cross join lateral (
+      (select status, ready_at from onceward.pending where app = _app and command = name and due_at <= now()
        order by due_at desc limit ${EXACT_PER_COMMAND})
       union all
-      (select status from onceward.pending
+      (select status, ready_at from onceward.pending
        where app = _app and command = name and due_at > now() and due_at <= now() + interval '61 min'
        order by due_at limit ${5 * EXACT_PER_COMMAND})) near
     where status = 'running') active
@@ -42,16 +45,19 @@ end
 $$`,
 );
 
-export async function countActive(on: Queryable, app: string): Promise<Pick<Standing, 'running' | 'parked' | 'kept'>> {
-  const rows = await queryRows<{ reason: ParkReason | null; kept: boolean; count: number }>(
+export async function countActive(
+  on: Queryable,
+  app: string,
+): Promise<Pick<Standing, 'running' | 'lost' | 'parked' | 'kept'>> {
+  const rows = await queryRows<{ status: string; reason: ParkReason | null; kept: boolean; count: number }>(
     on,
     `select * from ${countActiveFunction.name}($1)`,
     [app],
   );
   const none = { exhausted: 0, unhandled: 0, in_doubt: 0 };
-  const counts = { running: 0, parked: { ...none }, kept: { ...none } };
-  for (const { reason, kept, count } of rows) {
-    if (reason === null) counts.running += count;
+  const counts = { running: 0, lost: 0, parked: { ...none }, kept: { ...none } };
+  for (const { status, reason, kept, count } of rows) {
+    if (reason === null) counts[status === 'lost' ? 'lost' : 'running'] += count;
     else counts.parked[reason] += count;
     if (reason !== null && kept) counts.kept[reason] += count;
   }

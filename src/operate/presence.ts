@@ -9,10 +9,12 @@ import { park } from '../settle/rules.js';
 import type { Settler } from '../settle/settler.js';
 import type { Streaks } from '../telemetry/failure-streak.js';
 import { sampleBacklog } from './counters-sql.js';
+import { ownHiddenNames } from './masks.js';
 import { findUnhandled, reportWorker } from './workers-sql.js';
 
 const EVERY_MS = 10_000;
 const PAGE = 256;
+export const NO_WORKER_FOR_AN_HOUR = 'No worker has had this command for an hour.';
 
 /**
  * Says which commands and throttles this worker has. It parks requests whose command has had no worker for an hour, and
@@ -31,6 +33,8 @@ export async function keepReportingWorker(
     commands: [...app.commands.keys()],
     throttles: [...app.throttles.keys()],
     schedules: app.schedules.map(digestOf),
+    hide: ownHiddenNames(app),
+    sinks: app.sinks.map(({ name }) => name),
   };
   const streak = streaks.open({
     loop: 'presence',
@@ -43,7 +47,7 @@ export async function keepReportingWorker(
       await reportWorker(postgres, app.name, { ...self, stopped: false });
       await sampleBacklog(postgres, app.name);
       const unhandled = await findUnhandled(postgres, app.name, PAGE);
-      const error = 'No worker has had this command for an hour.';
+      const error = NO_WORKER_FOR_AN_HOUR;
       const changes = unhandled.map((request) => park(request, undefined, 'unhandled', { error }));
       if (changes.length > 0) await settler.store(changes);
       const freed = await tidyThrottles(postgres, app.name, PAGE);

@@ -6,19 +6,22 @@ import type { Subscriptions } from '../accept/subscriptions.js';
 import { type Received, unpack } from '../accept/unpack.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
 import type { Postgres } from '../adapters/postgres/postgres.js';
-import type { Page, Quarantine, QuarantineEntry, Signature } from '../define/admin.js';
+import type { Admission, Page, Quarantine, QuarantineEntry, Signature } from '../define/admin.js';
 import type { App } from '../define/app.js';
 import { OncewardError } from '../request/errors.js';
+import type { NewRequest } from '../request/stored.js';
 import type { Meter } from '../telemetry/meter.js';
+import { noteAction } from './history-sql.js';
 import { isRowId } from './paged.js';
 import { closeQuarantined, type EntryState, listQuarantined, lockQuarantined } from './quarantine-sql.js';
 import { describeSigner } from './revision.js';
+import { commandsWithWorkers } from './workers-sql.js';
 
 const DECODE_WAIT_MS = 10_000;
 const LOCK_TIMEOUT_MS = 3000;
 
 /** What an operator can do with messages that could not become a request. */
-export class QuarantineActions implements Quarantine {
+export class QuarantineActions {
   constructor(
     private readonly app: App,
     private readonly postgres: Postgres,
@@ -31,7 +34,7 @@ export class QuarantineActions implements Quarantine {
     return listQuarantined(this.postgres, this.app.name, { state: options.state ?? 'waiting' }, options);
   }
 
-  async admit(id: string, options: Parameters<Quarantine['admit']>[1] = {}): Promise<void> {
+  async admit(id: string, options: Parameters<Quarantine['admit']>[1] = {}): Promise<Admission> {
     const { app, admitter } = this;
     const entry = await this.waiting(id);
     const { origin, truncated } = entry;
@@ -41,6 +44,7 @@ export class QuarantineActions implements Quarantine {
     const envelopes = options.envelope
       ? unpack(app, { origin, body: Buffer.from(JSON.stringify(options.envelope)) })
       : await this.readAgain(entry);
+    let created: NewRequest[] = [];
     // The requests commit together with the closing of the entry, so a loser's never run and a crash leaves neither.
     const [refused] = await admitter.tryAdmit(envelopes, (requests, refusedSoFar) =>
       this.whileWaiting(id, async (transaction) => {
@@ -48,11 +52,28 @@ export class QuarantineActions implements Quarantine {
         const reusesId = recorded.some(
           (result, index) => result.kind === 'known' && result.known.fingerprint !== requests[index]?.fingerprint,
         );
+        const fresh = recorded.filter((result) => result.kind === 'new');
+        const detail = `entry ${id}, ${options.envelope ? 'corrected' : 'as it was sent'}`;
+        await noteAction(
+          transaction,
+          fresh.map(({ seq }) => seq),
+          'admitted',
+          options,
+          detail,
+        );
+        created = fresh.map(({ request }) => request);
         if (refusedSoFar.length === 0 && !reusesId) await closeQuarantined(transaction, id, 'admitted', options);
         return recorded;
       }),
     );
     if (refused) throw new OncewardError(refused.code, refused.reason);
+    const served = await commandsWithWorkers(this.postgres, app.name).catch(() => undefined);
+    return {
+      requests: created.map(({ requestId, scope, command }) => {
+        return { requestId, scope, command, hasWorker: served?.includes(command) ?? null };
+      }),
+      duplicates: envelopes.length - created.length,
+    };
   }
 
   discard(id: string, options: Signature = {}): Promise<void> {

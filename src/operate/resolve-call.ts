@@ -14,6 +14,7 @@ import type { Change } from '../settle/change.js';
 import { reschedule } from '../settle/rules.js';
 import type { CheckCallValue } from './call-values.js';
 import { lockRequest, resume, writeAction } from './locked-request.js';
+import { ownHiddenNames } from './masks.js';
 
 /** Records what became of an outside call or a guard that is in doubt, in the given transaction. */
 export async function resolveCall(
@@ -89,7 +90,7 @@ function requireUnusedValue(
 
 /** Keeps the replaced value on the record. A process that lacks the command cannot know what to hide, and omits it. */
 function describeCorrection(app: App, request: PendingRequest, call: StoredStep): string {
-  const hidden = app.commands.get(request.command)?.hide;
-  if (!hidden) return 'corrected';
+  if (!app.commands.has(request.command)) return 'corrected';
+  const hidden = ownHiddenNames(app);
   return storableText(`corrected, from ${JSON.stringify(hideFields(JSON.parse(call.outcome ?? 'null'), hidden))}`);
 }

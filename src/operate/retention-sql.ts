@@ -64,6 +64,7 @@ export const purgeFreedGuards = purge(`
 export const purgeClosedQuarantine = purge(`gone as (${oldest('quarantine', '1', `closed_at < ${CUTOFF}`)})`);
 export const purgeWaitingQuarantine = purge(`gone as (${oldest('quarantine', '1', `created_at < ${CUTOFF}`)})`);
 export const purgeCounters = purge(`gone as (${oldest('counters', '1', `at < ${CUTOFF}`)})`);
+export const purgeBulkActions = purge(`gone as (${oldest('bulk_actions', '1', `created_at < ${CUTOFF}`)})`);
 export const purgePauseLog = purge(`gone as (${oldest('pause_log', '1', `at < ${CUTOFF}`)})`);
 /** Workers act on these at once. One is left over only if no command has `supersedes` any more. */
 export const purgeSupersessions = purge(`gone as (${oldest('supersessions', '1', `noted_at < ${CUTOFF}`)})`);

@@ -6,6 +6,7 @@ import type { Logger } from '../request/log.js';
 import type { Streaks } from '../telemetry/failure-streak.js';
 import {
   type Purge,
+  purgeBulkActions,
   purgeClosedQuarantine,
   purgeCounters,
   purgeFreedGuards,
@@ -34,6 +35,7 @@ export async function purgeExpired(app: App, postgres: Postgres, stopping?: Abor
     [olderThan(purgeFreedGuards, resultMs + tombstoneMs), 'tombstones'],
     [olderThan(purgeClosedQuarantine, resultMs), 'quarantined'],
     [olderThan(purgeWaitingQuarantine, resultMs + tombstoneMs), 'quarantined'],
+    [olderThan(purgeBulkActions, 30 * DAY_MS)],
     [olderThan(purgePauseLog, resultMs + tombstoneMs)],
     [olderThan(purgeSupersessions, Math.max(resultMs, 30 * DAY_MS))],
     [olderThan(purgeStraySignals, resultMs)],

@@ -12,7 +12,6 @@ import type { Page } from '../define/pages.js';
 import type { AdminSchedules, ScheduleFilter, ScheduleRecord, Schedules } from '../define/schedule-api.js';
 import type { Clock } from '../flow/clock.js';
 import { OncewardError } from '../request/errors.js';
-import { hideFields } from '../request/hide.js';
 import { checkScope } from '../request/identity.js';
 import { storableText } from '../request/log.js';
 import type { RequestRecord } from '../request/record.js';
@@ -21,7 +20,7 @@ import { tickId } from '../request/tick-id.js';
 import { findRequests } from '../results/find-sql.js';
 import { toRecord } from '../results/public-record.js';
 import { noteAction } from './history-sql.js';
-import { hiddenBy, masked } from './masking.js';
+import { HiddenFields } from './masks.js';
 import { paged } from './paged.js';
 
 const LOCK_WAIT_MS = 5000;
@@ -58,15 +57,19 @@ export class ScheduleCalls {
   }
 
   forOperators(whenReady: WhenReady): AdminSchedules {
-    const hide = (record: ScheduleRecord): ScheduleRecord => ({
-      ...record,
-      input: hideFields(record.input, hiddenBy(this.app, record)),
-    });
+    const listMasked = async (filter: ScheduleFilter): Promise<Page<ScheduleRecord>> => {
+      const [{ items, next }, hidden] = await Promise.all([
+        this.list(filter),
+        HiddenFields.read(this.postgres, this.app),
+      ]);
+      const hide = (record: ScheduleRecord): ScheduleRecord => {
+        const mask = hidden.maskFor(record.command).learn(record.input);
+        return { ...record, input: mask.value(record.input) };
+      };
+      return { items: items.map(hide), next };
+    };
     return {
-      list: async (filter = {}) => {
-        const { items, next } = await whenReady(() => this.list(filter));
-        return { items: items.map(hide), next };
-      },
+      list: (filter = {}) => whenReady(() => listMasked(filter)),
       fire: (name, options = {}) => whenReady(() => this.fire(name, options)),
     };
   }
@@ -107,7 +110,7 @@ export class ScheduleCalls {
       return toRecord((await findRequests(session, app, [request]))[0] as KnownRequest);
     });
     this.recorder.announce(1);
-    return masked(app, record);
+    return record;
   }
 }
 

@@ -7,6 +7,7 @@ import { HORIZON, IS_READY, pendingCommands } from '../schedule/backlog-sql.js';
 import { isPaused } from '../schedule/pauses-sql.js';
 import { SCOPE_KEY } from '../schedule/scopes-sql.js';
 import { THROTTLED_KEY } from '../schedule/turns-sql.js';
+import { runningUnclaimed } from './activity-sql.js';
 
 // Requests whose time has come fall into *parts* that an index can list: each command's paused ones, its others, and
 // each throttle's. A part is read up to a bound, and a larger one is estimated from a sample of the table's pages. So a
@@ -20,7 +21,7 @@ const LISTED_SCOPES = 10;
 const RECOUNTED_ROWS = 1000;
 
 const COLUMNS = 'line, entity, command, scope, ready_at, throttled_by';
-const READY = `due_at <= ${HORIZON} and ${IS_READY}`;
+const READY = `due_at <= ${HORIZON} and ${IS_READY} and seq not in (select unnest(_running))`;
 const paused = (row: string): string => `(_has_pauses and ${isPaused('_app', `${row}.command`, `${row}.scope`)})`;
 const throttledFrom = (first: string, end: string): string =>
   `throttled_by is not null and ${THROTTLED_KEY} >= _app || ' ' || ${first} and ${THROTTLED_KEY} < _app || ' ' || ${end}`;
@@ -109,6 +110,7 @@ declare
   _share float8 := least(1, ${SAMPLED_PAGES} / greatest(_pages, 1));
   _one_in integer := case when _share < 1 then ${ONE_ROW_IN} else 1 end;
   _has_pauses boolean := exists (select from onceward.pauses where app = _app);
+  _running bigint[] := ${runningUnclaimed('_app')};
   _commands text[] := ${pendingCommands('_app')};
   _throttles text[] := ${WAITED_FOR_THROTTLES};
   _served text[] := array(

@@ -20,12 +20,14 @@ export async function whyWaiting(
   request: ListedRequest,
   steps: StoredStep[],
 ): Promise<Waiting | null> {
-  if (request.status === 'running') return { why: 'running' };
-  if (request.status !== 'queued') return null;
+  if (request.activity === 'running') return (await pausedOnArrival(on, app, request)) ?? { why: 'running' };
+  if (request.final || request.status === 'parked') return null;
   if (isGuard(request)) return { why: 'freed' };
   const position = await readQueuePosition(on, seq);
   if (!position) return null;
-  const { head, ahead, ready, readyAt, readyInMs, inLine, delayed, hasWorker, throttledBy } = position;
+  const { head, ahead, ready, readyAt, readyInMs, inLine, delayed, workerSeenAt, throttledBy } = position;
+  const hasWorker = workerSeenAt !== null;
+  if (request.activity === 'lost') return { why: 'lost', since: new Date(readyAt), hasWorker };
   const { suspended } = request;
   // A parent is ready once a minute, only to look at its children. Any other wait is over when its request is ready.
   if (suspended && (!ready || suspended.for === 'children')) return describeWait(suspended, steps);
@@ -38,10 +40,14 @@ export async function whyWaiting(
   // The mark stays after the hold has ended, so the rest of the hold must be there too.
   const worker = heldBack && !suspended && readyInMs <= HELD_BACK_MS && (await findOlderWorker(on, app.name));
   if (worker) return { why: 'held_back', worker };
-  if (ready && !hasWorker) return { why: 'no_worker' };
   if (ready) {
+    if (workerSeenAt === null) return { why: 'no_worker' };
     const inScope = await countAheadInScope(on, seq);
-    return { why: 'ready', ...(inScope !== undefined && { scopeTurn: { ahead: inScope } }) };
+    return {
+      why: 'ready',
+      workerSeenAt: new Date(workerSeenAt),
+      ...(inScope !== undefined && { scopeTurn: { ahead: inScope } }),
+    };
   }
   const until = new Date(readyAt);
   if (!inLine) return { why: delayed ? 'delayed' : 'deferred', until };
@@ -49,6 +55,13 @@ export async function whyWaiting(
   const call = steps.find(({ name }) => name === tries?.step);
   const retriesCall = tries && (call?.state === 'not_sent' || call?.state === 'in_doubt');
   return { why: 'retry', until, ...(retriesCall && { call: { step: tries.step, failures: tries.failures } }) };
+}
+
+/** A worker locks a line for a moment even to find that it is paused. What came during the pause cannot have started. */
+async function pausedOnArrival(on: Queryable, app: App, request: ListedRequest): Promise<Waiting | undefined> {
+  const covering = request.status === 'queued' ? await readCovering(on, app.name, request) : [];
+  const pause = covering.find(({ at }) => at <= request.createdAt);
+  return pause && { why: 'paused', pause };
 }
 
 async function describeThrottled(on: Queryable, app: App, seq: string, name: string): Promise<Waiting> {

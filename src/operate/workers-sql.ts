@@ -1,6 +1,6 @@
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { queryRows } from '../adapters/postgres/sql.js';
-import { WORKER_FORMAT } from '../execute/older-workers-sql.js';
+import { LIVE, WORKER_FORMAT } from '../execute/older-workers-sql.js';
 import type { PendingRequest } from '../request/stored.js';
 import { PENDING_COLUMNS, selectPending } from '../settle/lines-sql.js';
 
@@ -10,21 +10,28 @@ export interface WorkerReport {
   commands: string[];
   throttles: string[];
   schedules: string[];
+  hide: string[];
+  sinks: string[];
   stopped: boolean;
 }
 
 export async function reportWorker(
   on: Queryable,
   app: string,
-  { id, name, commands, throttles, schedules, stopped }: WorkerReport,
+  { id, name, commands, throttles, schedules, hide, sinks, stopped }: WorkerReport,
 ): Promise<void> {
   await queryRows(
     on,
-    `insert into onceward.workers (id, app, name, commands, stopped, throttles, schedules, format)
-     values ($1, $2, $3, $4, $5, $6, $7, ${WORKER_FORMAT})
+    `insert into onceward.workers (id, app, name, commands, stopped, throttles, schedules, hide, sinks, format)
+     values ($1, $2, $3, $4, $5, $6, $7, $8, $9, ${WORKER_FORMAT})
      on conflict (id) do update set seen_at = now(), stopped = $5`,
-    [id, app, name, commands, stopped, throttles, schedules],
+    [id, app, name, commands, stopped, throttles, schedules, hide, sinks],
   );
+}
+
+export async function commandsWithWorkers(on: Queryable, app: string): Promise<string[]> {
+  const text = `select distinct unnest(commands) as command from onceward.workers where app = $1 and ${LIVE}`;
+  return (await queryRows<{ command: string }>(on, text, [app])).map(({ command }) => command);
 }
 
 // Paused requests stay where they are, so they would be read again each time.

@@ -67,6 +67,8 @@ export interface Adapters {
   transport?: Transport;
   /** The name of the app's own queue, if that is on BullMQ. */
   bullmqQueue?: string;
+  /** The name of the app's own topic, if that is on Kafka. */
+  kafkaTopic?: string | undefined;
   redis?: RedisConnection;
   locks?: Locks;
   cache?: RedisCache;
@@ -117,6 +119,7 @@ export async function openAdapters(app: App, options: ConnectOptions): Promise<O
         wokenChannel,
         endpoints: new Endpoints(undefined, kafka),
         transport: topic,
+        kafkaTopic: topic && queue,
         maxTokens,
         close,
       };
@@ -130,6 +133,7 @@ export async function openAdapters(app: App, options: ConnectOptions): Promise<O
       log,
       redis,
       bullmqQueue: bullmq && queue,
+      kafkaTopic: topic && queue,
       locks,
       cache: app.cacheMs > 0 ? new RedisCache(redis, app.name, 'result') : undefined,
       channel: new RedisChannel(redis, app.name, 'settled'),

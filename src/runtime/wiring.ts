@@ -30,8 +30,9 @@ import { DATABASE_CLOCK } from '../flow/clock.js';
 import { ConnectionLimit } from '../flow/connection-limit.js';
 import { Actions } from '../operate/actions.js';
 import type { AdminParts } from '../operate/admin.js';
+import { BulkActions } from '../operate/bulk.js';
 import type { CheckCallValue } from '../operate/call-values.js';
-import { callValueCheck } from '../operate/call-values.js';
+import { callValueCheck, describeCallValue } from '../operate/call-values.js';
 import { Doctor } from '../operate/doctor/doctor.js';
 import { LateAnswers } from '../operate/late-answers.js';
 import { readMetrics } from '../operate/metrics.js';
@@ -39,6 +40,7 @@ import { PauseActions } from '../operate/pauses.js';
 import { QuarantineActions } from '../operate/quarantine.js';
 import { resolveCall } from '../operate/resolve-call.js';
 import { ScheduleCalls } from '../operate/schedules.js';
+import { readUnread } from '../operate/unread.js';
 import { Following } from '../results/follow.js';
 import { WatchTokens } from '../results/follow-tokens.js';
 import { Lookup } from '../results/lookup.js';
@@ -251,6 +253,14 @@ export function wire(app: App, adapters: Adapters): Entrances {
         streaks,
         userDatabase.db,
       ),
+      unread: () => {
+        const { bullmqQueue, kafkaTopic } = adapters;
+        const name = bullmqQueue ?? kafkaTopic;
+        const own = name === undefined ? undefined : ({ kind: bullmqQueue ? 'bullmq' : 'kafka', name } as const);
+        return readUnread(app, { redis, own }, subscriptions);
+      },
+      bulk: new BulkActions(app, postgres, reporter),
+      describeCallValue: (identity, step) => describeCallValue(app, postgres, workflows, identity, step),
       metrics: () => readMetrics(app, postgres, meter, subscriptions, streaks),
     },
     worker: {

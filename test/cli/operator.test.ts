@@ -86,7 +86,7 @@ test('a request that is kept parked is left out of redrive --all, and a stale re
   ).toMatchObject([
     saying(2, /resolved as absent by local \("do not send"\)/),
     saying(2, /has changed since/),
-    saying(0, /Left out 1 kept parked.*\nRedrove other/),
+    saying(0, /Left out 1 kept parked.*\nRedrove other.*Redrove 1 of 1\./s),
     saying(0, /ERROR\npay .*parked \(kept\).*Kept parked by local: "do not send"$/m),
   ]);
   expect((await once.admin.history('pay')).steps).toMatchObject([{ state: 'not_sent', sends: 1 }]);

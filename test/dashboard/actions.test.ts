@@ -66,19 +66,23 @@ test('the inbox redrives one and many, cancels, abandons and rules a call out', 
   await park(once, 'charge', null, 'doubtful');
   mended = true;
   const reach = (id, status) => untilEqual(async () => (await once.lookup(id)).status, status);
-  const gone = (id) => page.getByRole('link', { name: id, exact: true }).waitFor({ state: 'detached' });
 
   await page.goto(`${url}/#/inbox`);
-  await button(row(page, 'unwanted'), 'Cancel request').click();
+  await see(page, '4 requests with an error like');
+  await find(page, 'unwanted');
+  await button(page, 'Cancel request').click();
   await see(page.getByRole('dialog'), 'will never run');
   await confirm(page, 'Sent by mistake');
-  await gone('unwanted');
-  await button(row(page, 'one'), 'Redrive').click();
+  await find(page, 'one');
+  await page.getByRole('heading', { name: 'one' }).waitFor();
+  await button(page, 'Redrive').click();
   await confirm(page, 'Mended');
-  await gone('one');
-  await button(page, 'Select all').click();
-  await button(page, 'Redrive 2 selected').click();
-  await confirm(page, 'Mended for all');
+  await page.goto(`${url}/#/inbox`);
+  await button(page, 'Redrive these 2').click();
+  await page.getByLabel('Note').fill('Mended for all');
+  await button(page, 'Redrive 2').click();
+  await see(page.getByRole('dialog'), 'Redrove 2 of 2.');
+  await button(page, 'Close').click();
   await untilEqual(() => ran.toSorted(), ['many-1', 'many-2', 'one']);
   await reach('unwanted', 'cancelled');
 
@@ -128,14 +132,14 @@ test('an open dialog does not decide for a newer state; kept requests stand apar
   await once.admin.resolve('pay', { ...absent, resume: false, note: 'Do not send' });
   await page.reload();
   await see(page.getByRole('region', { name: 'Kept parked · 1' }), /Kept parked by night.*Do not send/);
-  await see(page, 'Stopped trying · 3');
-  await button(page, 'Select all').click();
-  await button(page, 'Redrive 3 selected').click();
+  await see(page, 'Stopped trying: broken · 3');
+  await button(page, 'Redrive these 3').click();
+  await see(dialog, '3 parked requests match');
   await once.admin.redrive('two', { actor: 'night' });
   await settle('broken', 'No.', 'two');
   await dialog.getByLabel('Note').fill('Mended');
-  await button(dialog, 'Redrive').click();
-  await see(dialog, /Redrove 2 of 3. two: .*redriven by night/);
+  await button(dialog, 'Redrive 3').click();
+  await see(dialog, /Redrove 2 of 3. Passed over 1 that a worker or another operator had moved on/);
   await button(dialog, 'Close').click();
   expect((await once.admin.history('pay')).steps).toMatchObject([{ state: 'not_sent', sends: 2 }]);
 
@@ -148,7 +152,10 @@ test('an open dialog does not decide for a newer state; kept requests stand apar
   await see(page, 'pay: corrected, from "usd"');
 });
 
-test('redriving many says that it clears no doubt, and sends no call again', async ({ world, page }) => {
+test('a redrive says that it clears no doubt and sends no call again, and none is offered for many in doubt', async ({
+  world,
+  page,
+}) => {
   let sends = 0;
   const pay = defineWorkflow({
     name: 'pay',
@@ -159,11 +166,12 @@ test('redriving many says that it clears no doubt, and sends no call again', asy
   await park(once, 'pay', null, 'a', 'b');
 
   await page.goto(`${url}/#/inbox`);
-  await button(page, 'Select all').click();
-  await button(page, 'Redrive 2 selected').click();
-  await see(page.getByRole('dialog'), 'This clears no doubt');
+  await see(page, 'In doubt · 2');
+  expect(await page.getByRole('button', { name: /these|all|every/ }).count()).toBe(0);
+  await button(page, 'Redrive').first().click();
+  await see(page.getByRole('dialog'), /clears no doubt/);
   await confirm(page, 'Worth a try');
-  await untilEqual(() => world.count(`onceward.history where event = 'parked'`), 4);
+  await untilEqual(() => world.count(`onceward.history where event = 'parked'`), 3);
   expect(sends).toBe(2);
 });
 

@@ -85,7 +85,7 @@ test('operators see what waits for a throttle or a pause, and pause and resume a
   await see(page, /It is behind 2 requests of its scope and command. Its turn comes in [12] h/);
   await find(page, 'j1');
   await see(page, /The pause covers job in the scope zen.* by on-call: “A bad import”/);
-  await page.getByRole('link', { name: 'overview', exact: true }).click();
+  await page.getByRole('link', { name: 'Overview', exact: true }).click();
   await button(page.getByRole('region', { name: 'Pauses' }), 'Resume').click();
   await confirm(page, 'Mended');
   await untilEqual(async () => (await once.lookup('j1', { scope: 'zen' })).status, 'succeeded');

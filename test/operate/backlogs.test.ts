@@ -43,7 +43,7 @@ test('a small backlog is exact beside more paused and throttled requests than ar
     `insert into onceward.workers (id, app, name, commands, format) values (gen_random_uuid(), 'bank', 'busy', '{job}', 2)`,
   );
   const waiting = async (id, scope) => (await admin.history(id, { scope })).waiting;
-  expect(await waiting('3', 'a')).toEqual({ why: 'ready', scopeTurn: { ahead: 2 } });
+  expect(await waiting('3', 'a')).toEqual({ why: 'ready', workerSeenAt: expect.any(Date), scopeTurn: { ahead: 2 } });
   await admin.pause({ scope: 'b c' });
   expect(await waiting('3', 'a')).toEqual({ why: 'ready' });
   await world.sql(

@@ -1,6 +1,6 @@
 import { defineCommand } from 'onceward';
 import { z } from 'zod';
-import { openBank } from '../support/bank.js';
+import { debit, openBank } from '../support/bank.js';
 import { expect, test } from '../support/index.js';
 
 const MIB = 1024 * 1024;
@@ -25,4 +25,18 @@ test('a page ends at its bytes, and the next goes on from there', async ({ world
   }
   const { requests, quarantined, more } = await once.admin.find('r');
   expect([requests.length, quarantined.length, more]).toEqual([3, 3, { requests: true, quarantined: true }]);
+});
+
+test('a search by time finds a request whose number is out of step with its date', async ({ world }) => {
+  const { once } = await openBank(world, []);
+  const ages = { old: '10 days', between: '9 days 2 h', late: '9 days 23 h', young: '2 days' };
+  for (const [requestId, age] of Object.entries(ages)) {
+    await once.execute(debit, { walletId: 'w', amount: 1 }, { requestId });
+    await world.sql('update onceward.finished set created_at = now() - $1::interval where request_id = $2', [
+      age,
+      requestId,
+    ]);
+  }
+  const { items } = await once.admin.list({ until: new Date(Date.now() - 9.5 * 86_400_000) });
+  expect(items.map(({ requestId }) => requestId)).toEqual(['late', 'old']);
 });

@@ -68,9 +68,10 @@ export function isWaitForOthers({ cause }: Outage | Contention): boolean {
   return state === LOCK_NOT_AVAILABLE || state.startsWith('53') || Object(cause).routine === 'DeadLockReport';
 }
 
+export const DATABASE_AWAY = 'The database is not available. Send the request again with the same id.';
+
 /** What a caller is told when Postgres failed them. */
 export function asRefusal(error: unknown): unknown {
   if (!isInterruption(error)) return error;
-  const message = 'The database is not available. Send the request again with the same id.';
-  return new OncewardError('UNAVAILABLE', message, { cause: error.cause });
+  return new OncewardError('UNAVAILABLE', DATABASE_AWAY, { cause: error.cause });
 }

@@ -55,6 +55,15 @@ export class Postgres implements Queryable {
     query: (config) => this.withSession(OWN_DEADLINE_MS, true, (session) => session.query(config)),
   };
 
+  /** For operators' reads. On large tables their estimates make Postgres compile them, which takes longer than they do. */
+  readonly uncompiled: Queryable = {
+    query: (config) =>
+      this.commitAtOnce({}, async (session) => {
+        const [, result] = await Promise.all([session.query({ text: 'set local jit = off' }), session.query(config)]);
+        return result;
+      }),
+  };
+
   /** Runs the user's text outside any transaction of Onceward's. It cannot leave one open, or a setting behind. */
   queryForUser(config: QueryConfig, deadlineMs: number): Promise<QueryResult> {
     return this.withSession(deadlineMs, false, async (session) => {

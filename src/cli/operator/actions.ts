@@ -2,13 +2,14 @@ import type { Answer } from '../../http/admin/operations.js';
 import { whatFollows } from '../../request/action-outcome.js';
 import { OncewardError, SetupError } from '../../request/errors.js';
 import type { Identity } from '../../request/identity.js';
+import { formatTime } from '../terminal.js';
 import { jsonArgument } from './arguments.js';
+import { actOnAll, type BulkOptions } from './bulk.js';
 import { nameOf, statusOf } from './describe-request.js';
 import { EXIT, exitFor, isRefusal } from './exit.js';
-import { type Filter, identify, listPage } from './requests.js';
+import { identify } from './requests.js';
 import type { Session } from './session.js';
 
-const MAX_REDRIVES = 100_000;
 const ONE_REVISION = 'A revision belongs to one request, so --if-revision goes with one id.';
 const DONE = { redrive: 'Redrove', wake: 'Woke', cancel: 'Cancelled', abandon: 'Abandoned' };
 
@@ -22,6 +23,12 @@ interface ActionOptions {
 }
 
 function confirmation(action: Action, name: string, record: Answer<Action>): string {
+  const { earlier } = record;
+  if (earlier) {
+    const by = earlier.actor === null ? '' : ` by ${earlier.actor}`;
+    const what = record.status === 'cancelled' ? name : `The wait of ${name}`;
+    return `Nothing changed. ${what} was cancelled${by} at ${formatTime(earlier.at)}. Your note is in its history.`;
+  }
   if (action === 'cancel')
     return record.final ? `Cancelled ${name}.` : `Cancelled the wait of ${name}. ${whatFollows(action, record.status)}`;
   const follows = action === 'abandon' && !record.final ? ` ${whatFollows(action, record.status)}` : '';
@@ -61,40 +68,22 @@ export function act(
   );
 }
 
-export async function redrive(
+/** Acts on the named requests, or with `--all` on those that match. */
+export function actOnSome(
   session: Session,
+  action: 'redrive' | 'cancel',
   ids: string[],
-  options: ActionOptions & Filter & { all?: true },
+  options: ActionOptions & BulkOptions & { all?: true },
 ): Promise<number> {
-  const { all, command, entity, reason, since, until } = options;
+  const { all, command, entity, reason, status, since, until, dryRun, resume } = options;
   if (ids.length > 0 === Boolean(all))
-    throw new SetupError('Name the requests to redrive, or pass --all, but not both.');
-  if (!all) {
-    if (command ?? entity ?? reason ?? since ?? until)
-      throw new SetupError('Filters other than --scope go with --all.');
-    return act(session, 'redrive', ids, options);
-  }
-  if (options.ifRevision !== undefined) throw new SetupError(ONE_REVISION);
-  const parked: NamedRequest[] = [];
-  let keptCount = 0;
-  let cursor: string | undefined;
-  do {
-    const { items, next } = await listPage(session, { ...options, status: 'parked' }, undefined, cursor);
-    for (const { requestId, scope, revision, kept } of items) {
-      // The revision refuses a request that someone keeps parked between this list and its turn.
-      if (kept) keptCount++;
-      else parked.push({ requestId, scope, ifRevision: revision });
-    }
-    if (parked.length > MAX_REDRIVES)
-      throw new SetupError(`More than ${MAX_REDRIVES} match. Take the oldest first, with --until.`);
-    cursor = next;
-  } while (cursor !== undefined);
-  if (!session.json) {
-    if (keptCount > 0) await session.report(null, [`Left out ${keptCount} kept parked. See "onceward list --kept".`]);
-    else if (parked.length === 0) await session.report(null, ['No parked request matches.']);
-  }
-  // Oldest first, so that an entity's requests run in the order in which they came.
-  return actOnEach(session, 'redrive', parked.reverse(), options.note);
+    throw new SetupError(`Name the requests to ${action}, or pass --all, but not both.`);
+  if (all && options.ifRevision !== undefined) throw new SetupError(ONE_REVISION);
+  if (all) return actOnAll(session, action, options);
+  if (command ?? entity ?? reason ?? status ?? since ?? until)
+    throw new SetupError('Filters other than --scope go with --all.');
+  if (dryRun ?? resume) throw new SetupError('--dry-run and --resume go with --all.');
+  return act(session, action, ids, options);
 }
 
 export async function reschedule(

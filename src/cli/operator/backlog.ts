@@ -13,9 +13,10 @@ function scopeName(scope: string | null): string {
 
 export async function showBacklog({ call, report }: Session): Promise<number> {
   const overview = await call('overview', { spanMs: 10_000 });
-  const { at, backlog, backlogEstimated, throttled, paused, scopes, throttles, pauses } = overview;
-  await report({ at, backlog, backlogEstimated, throttled, paused, scopes, throttles, pauses }, [
+  const { at, backlog, backlogEstimated, throttled, paused, scopes, throttles, pauses, queues } = overview;
+  await report({ at, backlog, backlogEstimated, throttled, paused, scopes, throttles, pauses, queues }, [
     `Backlog: ${about(backlog.count, backlogEstimated)}. Throttled: ${about(throttled.count, throttled.estimated)}. Paused: ${about(paused.count, paused.estimated)}.`,
+    ...queues.map(({ name, unread }) => `Unread in ${name}: ${unread ?? 'not known here'}.`),
     ...section(
       ['SCOPE', 'BACKLOG', 'READY SINCE', 'THROTTLED', 'PAUSED'],
       scopes.map((each) => [

@@ -34,8 +34,15 @@ export function whyWaiting(waiting: Waiting): string {
   switch (waiting.why) {
     case 'running':
       return 'A worker is running it.';
+    case 'lost': {
+      const next = waiting.hasWorker ? 'Another will take it over.' : 'No live worker has its command.';
+      return `Its worker has stopped answering, and its lease ran out at ${formatTime(waiting.since)}. ${next}`;
+    }
     case 'ready': {
-      if (!waiting.scopeTurn) return 'It is ready, and waits for a free worker.';
+      const seen = waiting.workerSeenAt
+        ? ` One that has its command last reported at ${formatTime(waiting.workerSeenAt)}.`
+        : '';
+      if (!waiting.scopeTurn) return `It is ready, and no worker has started it yet.${seen}`;
       const { ahead } = waiting.scopeTurn;
       return `It is ready, and its scope takes turns with others. Requests of its scope ahead of it: ${ahead}${ahead >= 1000 ? ' or more' : ''}.`;
     }
@@ -61,9 +68,12 @@ export function whyWaiting(waiting: Waiting): string {
     case 'held_back':
       return `Its next wait cannot begin while ${waiting.worker}, a worker of release 0.1, is live. Upgrade or stop it.`;
     case 'behind': {
-      const { requestId, command, status, suspendedAt, throttledBy, paused } = waiting.head;
+      const { requestId, command, status, suspendedAt, throttledBy, paused, activity } = waiting.head;
       const held = paused ? 'paused' : throttledBy && `waiting for the throttle ${throttledBy}`;
-      const state = suspendedAt === undefined ? (held ?? status) : `suspended at "${suspendedAt}"`;
+      const state =
+        suspendedAt === undefined
+          ? (held ?? (activity === 'lost' ? 'left by its worker' : (activity ?? status)))
+          : `suspended at "${suspendedAt}"`;
       return `It is behind ${requestId} (${command}, ${state}). Requests of its entity ahead of it: ${waiting.ahead}.`;
     }
   }

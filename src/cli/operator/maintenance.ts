@@ -1,4 +1,5 @@
 import { type Check, fail } from '../../define/checks.js';
+import { describeSkip } from '../../request/action-outcome.js';
 import { SetupError } from '../../request/errors.js';
 import { clip, formatTime, table } from '../terminal.js';
 import { EXIT } from './exit.js';
@@ -45,6 +46,14 @@ export async function listSinks({ call, report }: Session): Promise<number> {
     ...(failures.length > 0
       ? ['', ...table([['SINK', 'FAILING EVENT', 'TYPE', 'REQUEST', 'TRIES', 'ERROR'], ...failures])]
       : []),
+    ...sinks.flatMap(({ name, orphaned, failing, failingCount }) => [
+      ...(orphaned
+        ? [`No worker has the sink ${name}, so nothing sends its events. Declare it again, or skip them.`]
+        : []),
+      ...(failingCount > failing.length
+        ? [`These are the first ${failing.length} of ${failingCount} for ${name}.`]
+        : []),
+    ]),
   ]);
   return EXIT.ok;
 }
@@ -55,7 +64,10 @@ export async function skipEvent(
   eventId: string,
   { note, ifRevision }: { note: string; ifRevision?: string },
 ): Promise<number> {
-  await call('sinks.skip', { sink, eventId, note, ifRevision });
-  await report({ sink, eventId, skipped: true }, [`Skipped ${eventId} for ${sink}.`]);
+  // An admin port of the first release gives null.
+  const skipped = (await call('sinks.skip', { sink, eventId, note, ifRevision })) ?? { mayArrive: true };
+  await report({ sink, eventId, skipped: true, ...skipped }, [
+    `Skipped ${eventId} for ${sink}. ${describeSkip(skipped)}`,
+  ]);
   return EXIT.ok;
 }

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { escapeControls } from '../terminal.js';
-import { act, redrive, reschedule, resolve } from './actions.js';
+import { act, actOnSome, reschedule, resolve } from './actions.js';
 import { pageSize, pastTime, waitInMs } from './arguments.js';
 import { showBacklog } from './backlog.js';
 import { doctor, listSinks, purge, skipEvent } from './maintenance.js';
@@ -58,6 +58,14 @@ function withFilters(command: Command): Command {
     .option('--until <TIME>', 'created before', pastTime);
 }
 
+function withBulk(command: Command): Command {
+  return withFilters(withRevision(command))
+    .option('--scope <SCOPE>', `${SCOPE}; with --all, only of this scope`)
+    .option('--all', 'all that fit the filters, oldest first, but none that is in doubt or kept parked')
+    .option('--dry-run', 'with --all, only count and show them')
+    .addOption(new Option('--resume <ID>', 'with --all, go on with a run that was stopped').conflicts('dryRun'));
+}
+
 function withPaging(command: Command): Command {
   return command
     .option('--limit <N>', 'how many, 1000 at most', pageSize, 50)
@@ -112,10 +120,9 @@ export function addOperatorCommands(program: Command): void {
 }
 
 function addActions(program: Command): void {
-  withFilters(withRevision(commandWithNote(program, 'redrive [ID...]', 'give parked requests a fresh set of attempts')))
-    .option('--scope <SCOPE>', SCOPE)
-    .option('--all', 'every parked request that fits the filters and is not kept parked, oldest first')
-    .action((ids, options) => operate(options, (session) => redrive(session, ids, options)));
+  withBulk(commandWithNote(program, 'redrive [ID...]', 'give parked requests a fresh set of attempts')).action(
+    (ids, options) => operate(options, (session) => actOnSome(session, 'redrive', ids, options)),
+  );
   withRevision(commandWithNote(program, 'wake <ID...>', 'let requests that have deferred themselves run now'))
     .option('--scope <SCOPE>', SCOPE)
     .action((ids, options) => operate(options, (session) => act(session, 'wake', ids, options)));
@@ -123,11 +130,14 @@ function addActions(program: Command): void {
     .option('--scope <SCOPE>', SCOPE)
     .requiredOption('--run-at <TIME>', 'run it no earlier than this, such as 2030-01-05T10:00:00Z')
     .action((id, options) => operate(options, (session) => reschedule(session, id, options)));
-  withRevision(
-    commandWithNote(program, 'cancel <ID...>', 'withdraw requests that have had no effect, or end cancellable waits'),
+  withBulk(
+    commandWithNote(program, 'cancel [ID...]', 'withdraw requests that have had no effect, or end cancellable waits'),
   )
-    .option('--scope <SCOPE>', SCOPE)
-    .action((ids, options) => operate(options, (session) => act(session, 'cancel', ids, options)));
+    .addOption(
+      new Option('--status <STATUS>', 'with --all, which to cancel (default: parked)').choices(['parked', 'queued']),
+    )
+    .option('--yes', 'with --all, go ahead; without it, only the preview is shown')
+    .action((ids, options) => operate(options, (session) => actOnSome(session, 'cancel', ids, options)));
   withRevision(
     commandWithNote(
       program,

@@ -1,3 +1,4 @@
+import { describeAdmission } from '../../request/action-outcome.js';
 import { OncewardError } from '../../request/errors.js';
 import { clip, formatTime, table } from '../terminal.js';
 import { jsonArgument } from './arguments.js';
@@ -47,7 +48,7 @@ export async function showEntry({ call, report }: Session, id: string): Promise<
       ['Scope', entry.scope],
       ['Reason', `${entry.code}: ${entry.reason}`],
     ];
-    const heading = `Body${entry.isText ? '' : ', which is not text'}${entry.truncated ? ' (only its start)' : ''}:`;
+    const heading = `Body${entry.isText ? '' : ', which is not text'}${entry.truncated ? ' (only its start was kept)' : entry.clipped ? ' (only its start is shown)' : ''}:`;
     const body = entry.body.split(/\r?\n/).map((line) => `  ${line}`);
     await report(entry, [...table(facts.filter(([, value]) => value)), '', heading, ...body]);
     return EXIT.ok;
@@ -61,8 +62,11 @@ export async function admit(
   options: { envelope?: string; note: string },
 ): Promise<number> {
   const envelope = options.envelope === undefined ? undefined : jsonArgument('value of --envelope', options.envelope);
-  await call('quarantine.admit', { id, envelope, note: options.note });
-  await report({ id, state: 'admitted' }, [`Admitted entry ${id}.`]);
+  // An admin port of the first release gives null.
+  const admission = await call('quarantine.admit', { id, envelope, note: options.note });
+  await report({ id, state: 'admitted', ...admission }, [
+    admission ? describeAdmission(admission) : `Admitted entry ${id}.`,
+  ]);
   return EXIT.ok;
 }
 

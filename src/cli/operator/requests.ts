@@ -1,8 +1,8 @@
 import type { Answer } from '../../http/admin/operations.js';
 import { notFound, OncewardError } from '../../request/errors.js';
 import type { Identity } from '../../request/identity.js';
+import { idsIn } from '../../request/pasted.js';
 import { clip, formatTime, table } from '../terminal.js';
-import { MAX_PAGE } from './arguments.js';
 import { describeRequest, statusOf, whyKept } from './describe-request.js';
 import { waitsFor } from './describe-waiting.js';
 import { EXIT, EXIT_FOR_STATUS } from './exit.js';
@@ -14,9 +14,11 @@ const NAMED_SCOPES = 10;
  * Finds a request's scope if none was given. An operator often has only the id, which is enough if just one scope has
  * it.
  */
-export async function identify({ call }: Session, requestId: string, scope: string | undefined): Promise<Identity> {
+export async function identify({ call }: Session, pasted: string, scope: string | undefined): Promise<Identity> {
+  if (scope !== undefined && idsIn(pasted).join() === pasted) return { requestId: pasted, scope };
+  // An admin port of the first release gives no `requestId`.
+  const { requestId = pasted, requests, expired, quarantined, more } = await call('find', { requestId: pasted });
   if (scope !== undefined) return { requestId, scope };
-  const { requests, expired, quarantined, more } = await call('find', { requestId });
   // A refused message may name any scope, so it counts only if the id never became a request.
   const known = [...requests, ...expired];
   const scopes = [...new Set((known.length > 0 ? known : quarantined).map((each) => each.scope ?? ''))];
@@ -55,12 +57,7 @@ export interface Filter {
   until?: string;
 }
 
-export function listPage(
-  { call }: Session,
-  filter: Filter,
-  limit = MAX_PAGE,
-  cursor?: string,
-): Promise<Answer<'list'>> {
+function listPage({ call }: Session, filter: Filter, limit: number, cursor?: string): Promise<Answer<'list'>> {
   const { id: requestId, scope, command, entity, status, reason, kept, suspended, since, until } = filter;
   return call('list', {
     requestId,
@@ -80,6 +77,12 @@ export function listPage(
 
 export function nextPageHint(next: string | undefined): string[] {
   return next === undefined ? [] : ['', `There are older ones. Add --cursor ${next}`];
+}
+
+function whyNone({ since, until }: Filter): string {
+  return since && until && until <= since
+    ? 'No request can match: --until is not after --since.'
+    : 'No request matches.';
 }
 
 function remarkOn(item: Answer<'list'>['items'][number]): string {
@@ -104,7 +107,7 @@ export async function list(session: Session, options: Filter & { limit: number; 
   if (page.items.some(({ suspended }) => suspended)) heads.push('WAITS');
   await session.report(
     page,
-    rows.length > 0 ? [...table([heads, ...rows]), ...nextPageHint(page.next)] : ['No request matches.'],
+    rows.length > 0 ? [...table([heads, ...rows]), ...nextPageHint(page.next)] : [whyNone(options)],
   );
   return EXIT.ok;
 }

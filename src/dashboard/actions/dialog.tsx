@@ -18,6 +18,27 @@ export function Modal({ title, children }: { title: string; children: ComponentC
   );
 }
 
+export function NoteField(): VNode {
+  return (
+    <label>
+      <span>
+        Note{' '}
+        <span class="muted">
+          · recorded with the name <bdi>{useDashboard().app.actor}</bdi>
+        </span>
+      </span>
+      <input
+        name="note"
+        required
+        pattern=".*\S.*"
+        maxLength={1000}
+        autocomplete="off"
+        placeholder="Why, and what you checked"
+      />
+    </label>
+  );
+}
+
 interface ActionFormProps {
   verb: string;
   /** Marks an action that cannot be undone, whose button is shown in red. */
@@ -31,14 +52,18 @@ interface ActionFormProps {
 
 /** Says what will happen, asks for a note, and keeps what was typed if the action is refused. */
 export function ActionForm({ verb, irreversible, unavailableReason, perform, children }: ActionFormProps): VNode {
-  const { app, showToast } = useDashboard();
+  const { showToast } = useDashboard();
   const form = useRef<HTMLFormElement>(null);
   const [busy, setBusy] = useState(false);
   const [problem, setProblem] = useState<Problem>();
   const close = (): void => form.current?.closest('dialog')?.close();
   useLayoutEffect(() => {
     // The field is focused after the dialog has opened, because opening moves the focus too.
-    queueMicrotask(() => form.current?.querySelector<HTMLElement>('input, textarea, footer button')?.focus());
+    queueMicrotask(() => {
+      form.current?.querySelector<HTMLElement>('input, textarea, footer button')?.focus({ preventScroll: true });
+      // What the operator must read first is at the top.
+      form.current?.closest('dialog')?.scrollTo(0, 0);
+    });
   }, []);
 
   const submit = async (event: TargetedSubmitEvent<HTMLFormElement>): Promise<void> => {
@@ -61,24 +86,7 @@ export function ActionForm({ verb, irreversible, unavailableReason, perform, chi
   return (
     <form ref={form} onSubmit={submit}>
       {unavailableReason ? <Notice tone="plain" title={unavailableReason} /> : children}
-      {!unavailableReason && (
-        <label>
-          <span>
-            Note{' '}
-            <span class="muted">
-              · recorded with the name <bdi>{app.actor}</bdi>
-            </span>
-          </span>
-          <input
-            name="note"
-            required
-            pattern=".*\S.*"
-            maxLength={1000}
-            autocomplete="off"
-            placeholder="Why, and what you checked"
-          />
-        </label>
-      )}
+      {!unavailableReason && <NoteField />}
       <footer>
         {problem && (
           <div role="alert">

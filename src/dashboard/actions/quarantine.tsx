@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import { describeAdmission } from '../../request/action-outcome.js';
 import { call } from '../data/api.js';
 import type { Quarantined } from '../data/shapes.js';
 import { Notice } from '../parts/layout.js';
@@ -10,20 +11,21 @@ export function AdmitDialog({ entry }: { entry: Quarantined }): VNode {
   const { id, truncated, isText, source } = entry;
   const [correcting, setCorrecting] = useState(truncated);
   const blank = { request_id: entry.requestId ?? '', scope: entry.scope ?? '', command: '', input: {} };
-  const draft = isText && !truncated && !source ? entry.body : JSON.stringify(blank, null, 2);
+  const draft = isText && !truncated && !entry.clipped && !source ? entry.body : JSON.stringify(blank, null, 2);
   const perform = async (note: string, fields: FormData): Promise<string> => {
-    await call('quarantine.admit', {
+    const admission = await call('quarantine.admit', {
       id,
       note,
       ...(correcting && { envelope: typedJson('envelope', fields.get('envelope')) }),
     });
-    return 'Admitted.';
+    return describeAdmission(admission);
   };
   return (
     <Modal title={`Admit ${entry.requestId ?? 'this message'}`}>
       <ActionForm verb="Admit" perform={perform}>
         <p>
-          The message is checked again. If it passes, it becomes a request and runs. If not, it stays in quarantine.
+          The message is checked again. If it passes, it becomes a request, unless that request exists already. If not,
+          it stays in quarantine.
         </p>
         <Notice tone="plain" title="Why it was refused">
           <p>{entry.reason}</p>
@@ -44,12 +46,10 @@ export function AdmitDialog({ entry }: { entry: Quarantined }): VNode {
             </span>
           </span>
         </label>
-        {correcting && (
-          <label>
-            Envelope, as JSON
-            <textarea name="envelope" required rows={8} spellcheck={false} defaultValue={draft} />
-          </label>
-        )}
+        <label hidden={!correcting}>
+          Envelope, as JSON
+          <textarea name="envelope" required={correcting} rows={8} spellcheck={false} defaultValue={draft} />
+        </label>
       </ActionForm>
     </Modal>
   );

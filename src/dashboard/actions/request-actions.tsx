@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import type { Answer } from '../../http/admin/operations.js';
 import { whatFollows } from '../../request/action-outcome.js';
 import { call } from '../data/api.js';
 import {
@@ -17,12 +18,15 @@ import { Loaded } from '../parts/states.js';
 import { useDashboard } from '../shell/context.js';
 import { CorrectForm } from './correct.js';
 import { ActionForm, Modal } from './dialog.js';
+import { ResumeButton } from './pause.js';
+import { RescheduleForm } from './reschedule.js';
 import { ResolveForm } from './resolve.js';
 
 const VERBS: Record<RequestAction, string> = {
   resolve: 'Resolve',
   redrive: 'Redrive',
   wake: 'Wake',
+  reschedule: 'Reschedule',
   abandon: 'Abandon',
   cancel: 'Cancel request',
   correct: 'Correct value',
@@ -34,7 +38,8 @@ function verbOf(action: RequestAction, { begun }: Request): string {
   return action === 'cancel' && begun ? 'Cancel wait' : VERBS[action];
 }
 
-function confirmation(action: keyof typeof DONE, { final, status }: Pick<Request, 'final' | 'status'>): string {
+function confirmation(action: keyof typeof DONE, { final, status, earlier }: Answer<'cancel'>): string {
+  if (earlier) return `Nothing changed: ${earlier.actor ?? 'Onceward'} had cancelled it already.`;
   if (final || action === 'redrive' || action === 'wake') return DONE[action];
   return `${action === 'cancel' ? 'Its wait was cancelled.' : DONE[action]} ${whatFollows(action, status)}`;
 }
@@ -53,6 +58,7 @@ export function ActionButtons({ request, history }: { request: Request; history?
           {verbOf(action, request)}
         </button>
       ))}
+      {history?.waiting?.why === 'paused' && <ResumeButton pause={history.waiting.pause} />}
     </div>
   );
 }
@@ -78,6 +84,7 @@ function RequestForm({ action, history }: { action: RequestAction; history: Hist
   const { app } = useDashboard();
   const unavailableReason = whyUnavailable(app, action, history);
   if (action === 'resolve') return <ResolveForm {...{ history, ifRevision, unavailableReason }} />;
+  if (action === 'reschedule') return <RescheduleForm {...{ history, ifRevision, unavailableReason }} />;
   if (action === 'correct') return <CorrectForm {...{ history, ifRevision, unavailableReason }} />;
   const perform = (note: string): Promise<string> =>
     call(action, { ...identityOf(request), ifRevision, note }).then((record) => confirmation(action, record));
@@ -105,17 +112,20 @@ function whyUnavailable(app: AppInfo, action: RequestAction, history: History): 
   if (availableActions(app, request, history).includes(action)) return undefined;
   if (request.final) return `This request is final now: ${request.status}.`;
   if (action === 'resolve') return 'No call of this request is in doubt. Its page says what it waits for.';
-  if (action === 'correct' || action === 'wake') return 'This request has moved on. Its page says where it stands.';
+  if (action === 'correct' || action === 'wake' || action === 'reschedule')
+    return 'This request has moved on. Its page says where it stands.';
   if (callsIn(steps, 'in_doubt').length > 0 && action !== 'redrive') return 'A call is in doubt. Resolve it first.';
   const wait = currentWait(steps);
   if (wait && action === 'cancel' && !isCancellable(wait)) return 'Its wait is not cancellable. It can be abandoned.';
   if (wait && action !== 'redrive') return 'Its wait has ended already. Its page says where it stands.';
+  if (action === 'cancel' && !request.begun)
+    return 'It is running, or is next behind one that is, so it cannot be cancelled now.';
   if (action === 'cancel') return 'This request has begun, and is in no wait, so it cannot be cancelled.';
   if (action === 'abandon') return `This request is neither parked nor in a wait: it is ${request.status}.`;
   return `This request is no longer parked: it is ${request.status}.`;
 }
 
-export function StillInDoubtNotice(): VNode {
+function StillInDoubtNotice(): VNode {
   return (
     <Notice tone="warn" title="This clears no doubt">
       <p>

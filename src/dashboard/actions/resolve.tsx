@@ -3,11 +3,11 @@ import { useState } from 'preact/hooks';
 import { call, Problem } from '../data/api.js';
 import { callsIn, isGuard } from '../data/available-actions.js';
 import { counted } from '../data/format.js';
-import { useQuery } from '../data/query.js';
 import { type History, identityOf, type Step } from '../data/shapes.js';
 import { Facts } from '../parts/layout.js';
 import { Copyable, Json, Time } from '../parts/values.js';
 import { ActionForm } from './dialog.js';
+import { SampleValue } from './sample-value.js';
 import { typedJson } from './typed-json.js';
 
 type Finding = 'done' | 'absent' | 'hold';
@@ -66,7 +66,8 @@ export function ResolveForm({ history, ifRevision, unavailableReason }: RequestF
         'NOT_APPLICABLE',
         'It was settled meanwhile. The first answer stands, and yours was not recorded.',
       );
-    return 'Resolved.';
+    if (finding === 'hold') return 'Recorded. The request stays parked.';
+    return isGuard(request) && finding === 'absent' ? 'Resolved. The id is free for its caller.' : 'Resolved.';
   };
 
   return (
@@ -102,15 +103,12 @@ export function ResolveForm({ history, ifRevision, unavailableReason }: RequestF
           </label>
         ))}
       </fieldset>
-      {finding === 'done' && (
-        <>
-          <label>
-            Value that it would have returned, as JSON
-            <textarea name="value" required rows={3} spellcheck={false} />
-          </label>
-          <SampleValue command={request.command} step={name} />
-        </>
-      )}
+      {/* It is only hidden, so that it keeps what was typed. */}
+      <label hidden={finding !== 'done'}>
+        Value that it would have returned, as JSON
+        <textarea name="value" required={finding === 'done'} rows={3} spellcheck={false} />
+      </label>
+      {finding === 'done' && <SampleValue request={request} step={name} />}
     </ActionForm>
   );
 }
@@ -129,24 +127,5 @@ export function CallFacts({ step }: { step: Step }): VNode {
         'Frozen request': <Json value={step.request} />,
       }}
     />
-  );
-}
-
-/**
- * Shows the value from the latest request that succeeded, as an example, because no schema describes a call's value.
- */
-function SampleValue({ command, step }: { command: string; step: string | undefined }): VNode | null {
-  const load = async (): Promise<unknown> => {
-    const [latest] = (await call('list', { command, status: 'succeeded', limit: 1 })).items;
-    if (!latest || step === undefined) return latest?.result;
-    return callsIn((await call('history', identityOf(latest))).steps, 'done').find(({ name }) => name === step)?.value;
-  };
-  const { data } = useQuery(command, load, () => undefined);
-  if (data === undefined) return null;
-  return (
-    <details>
-      <summary>See its shape in another request that succeeded</summary>
-      <Json value={data} />
-    </details>
   );
 }

@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import { describeSkip } from '../../request/action-outcome.js';
 import { call } from '../data/api.js';
 import type { Sink } from '../data/shapes.js';
 import { ActionForm, Modal } from './dialog.js';
@@ -19,15 +20,14 @@ export function SkipDialog({
     ),
   );
   const perform = async (note: string): Promise<string> => {
-    await call('sinks.skip', { sink, eventId, ifRevision: await revision, note });
-    return 'Skipped.';
+    return `Skipped. ${describeSkip(await call('sinks.skip', { sink, eventId, ifRevision: await revision, note }))}`;
   };
   return (
     <Modal title={`Skip ${type}`}>
       <ActionForm verb="Skip event" irreversible perform={perform}>
         <p>
-          The sink <b>{sink}</b> is never sent this event again, and the events behind it go on. Other sinks still get
-          it. This cannot be undone.
+          The sink <b>{sink}</b> gets no further try of this event, and the events behind it go on. A try that is under
+          way is not stopped. Other sinks still get it. This cannot be undone.
         </p>
       </ActionForm>
     </Modal>

@@ -5,7 +5,10 @@ const KEY_ITEM = 'onceward.key';
 const DEADLINE_MS = 20_000;
 const UNREACHABLE = 'UNREACHABLE';
 
-/** Emits `signed-out` when a key is refused or the operator signs out, and `changed` after an operator's action. */
+/**
+ * Emits `signed-out` when the operator signs out, `key-needed` or `key-refused` when a call is not let in, and `changed`
+ * after an operator's action.
+ */
 export const apiEvents = new EventTarget();
 
 export class Problem extends Error {
@@ -41,10 +44,15 @@ export function signOut(): void {
 }
 
 export async function call<Name extends keyof Bodies>(name: Name, body: Bodies[Name]): Promise<Answer<Name>> {
+  const key = sessionStorage.getItem(KEY_ITEM);
   try {
-    return (await post(name, body, sessionStorage.getItem(KEY_ITEM))) as Answer<Name>;
+    return (await post(name, body, key)) as Answer<Name>;
   } catch (error) {
-    if (asProblem(error).code === 'UNAUTHENTICATED') signOut();
+    // An answer to an earlier key must not undo a sign-in that came after it.
+    if (asProblem(error).code !== 'UNAUTHENTICATED' || key !== sessionStorage.getItem(KEY_ITEM)) throw error;
+    sessionStorage.removeItem(KEY_ITEM);
+    apiEvents.dispatchEvent(new Event(key === null ? 'key-needed' : 'key-refused'));
+    if (key !== null) throw new Problem('UNAUTHENTICATED', 'Your key was refused, so nothing was done.');
     throw error;
   }
 }

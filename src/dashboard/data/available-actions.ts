@@ -3,7 +3,7 @@ import type { AppInfo, History, Request, Step } from './shapes.js';
 
 export { isGuard };
 
-export type RequestAction = 'resolve' | 'redrive' | 'wake' | 'abandon' | 'cancel' | 'correct';
+export type RequestAction = 'resolve' | 'redrive' | 'wake' | 'reschedule' | 'abandon' | 'cancel' | 'correct';
 
 export function callsIn(steps: Step[], state: Step['state']): Step[] {
   return steps.filter((step) => step.kind === 'call' && step.state === state);
@@ -32,17 +32,23 @@ export function availableActions(app: AppInfo, request: Request, history?: Histo
   const { steps = [], waiting } = history ?? {};
   const doubtful = history ? callsIn(steps, 'in_doubt').length > 0 : request.reason === 'in_doubt';
   const deferred = waiting?.why === 'deferred';
-  const isWorkflow =
-    request.begun || app.commands.some(({ name, kind }) => name === request.command && kind === 'workflow');
   const wait = currentWait(steps);
   // A wait that has a value has been ended already, and only waits for children that had begun.
   const canEndWait = wait?.value === null && (parked || waiting?.why === 'suspended');
+  // A handler's transaction holds its own row and the next one's, so an action on either would only wait and be refused.
+  const isBehindRun = waiting?.why === 'behind' && waiting.ahead === 1 && waiting.head.activity === 'running';
+  const runsInSteps = (name: string): boolean =>
+    app.commands.some((each) => each.name === name && each.kind === 'workflow');
+  const isLocked = isBehindRun
+    ? !runsInSteps(waiting.head.command)
+    : request.activity === 'running' && !runsInSteps(request.command);
   const fits: Record<RequestAction, boolean> = {
     resolve: doubtful,
     redrive: parked,
     wake: deferred,
-    abandon: !doubtful && (wait ? canEndWait : parked || (deferred && isWorkflow)),
-    cancel: !doubtful && (wait ? canEndWait && isCancellable(wait) : !request.begun),
+    abandon: !doubtful && (wait ? canEndWait : parked || (deferred && (request.begun || runsInSteps(request.command)))),
+    reschedule: waiting?.why === 'delayed',
+    cancel: !doubtful && !isLocked && (wait ? canEndWait && isCancellable(wait) : !request.begun),
     correct: parked && correctableCall(steps) !== undefined,
   };
   return (Object.keys(fits) as RequestAction[]).filter((action) => fits[action]);

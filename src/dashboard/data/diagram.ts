@@ -4,6 +4,9 @@ import type { Machine } from './shapes.js';
 export const LINE_HEIGHT = 15;
 // Labels are monospaced, so their width is known without drawing them.
 const LETTER_WIDTH = 7.3;
+const WIDE_LETTER_WIDTH = 13;
+const WIDE =
+  /[\p{Script=Han}\p{Script=Hiragana}\p{Script=Katakana}\p{Script=Hangul}\p{Emoji_Presentation}\u3000-\u30ff\uff00-\uff60]/u;
 
 export interface Diagram {
   width: number;
@@ -14,7 +17,9 @@ export interface Diagram {
 }
 
 function widthOf(lines: string[]): number {
-  return Math.max(...lines.map(({ length }) => length)) * LETTER_WIDTH;
+  const measure = (line: string): number =>
+    [...line].reduce((sum, letter) => sum + (WIDE.test(letter) ? WIDE_LETTER_WIDTH : LETTER_WIDTH), 0);
+  return Math.max(...lines.map(measure));
 }
 
 /** A curve that passes through every point, and so through the label that sits on one. */

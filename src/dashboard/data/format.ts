@@ -17,9 +17,12 @@ export function counted(count: number, one: string, many = `${one}s`): string {
   return `${number(count)} ${count === 1 ? one : many}`;
 }
 
+/** A span in its two largest units, so that 47 hours do not read as a day. */
 export function duration(ms: number): string {
-  const [size, unit] = UNITS.find(([size]) => ms >= size) ?? [1, 'ms'];
-  return `${Math.max(0, Math.floor(ms / size))} ${unit}`;
+  const place = UNITS.findIndex(([size]) => ms >= size);
+  const [[size, unit] = [1, 'ms'], lesser] = place === -1 ? [] : UNITS.slice(place);
+  const rest = lesser ? Math.floor((ms % size) / lesser[0]) : 0;
+  return `${Math.max(0, Math.floor(ms / size))} ${unit}${rest > 0 ? ` ${rest} ${lesser?.[1]}` : ''}`;
 }
 
 export function between(from: string, to: string): string {
@@ -38,4 +41,11 @@ export function timeOfDay(at: string): string {
 
 export function dateAndTime(at: string): string {
   return new Date(at).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'medium', hourCycle: 'h23' });
+}
+
+/** A time as a field of the type `datetime-local` shows it. */
+export function localTime(at: string | undefined): string {
+  const date = new Date(at ?? '');
+  if (Number.isNaN(Number(date))) return '';
+  return new Date(Number(date) - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
 }

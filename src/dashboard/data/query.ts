@@ -5,6 +5,8 @@ export interface Query<Data> {
   /** The last good answer, which outlasts a failed refresh. */
   data: Data | undefined;
   problem: Problem | undefined;
+  /** When `data` came. */
+  loadedAt?: string | undefined;
 }
 
 export function refreshAll(): void {
@@ -22,6 +24,7 @@ export function useQuery<Data>(
     let timer: number | undefined;
     let latestLoad = 0;
     let data: Data | undefined;
+    let loadedAt: string | undefined;
     const run = async (): Promise<void> => {
       clearTimeout(timer);
       const thisLoad = ++latestLoad;
@@ -31,7 +34,8 @@ export function useQuery<Data>(
       );
       if (thisLoad !== latestLoad) return;
       data = outcome.data;
-      setState({ key, ...outcome });
+      if (!outcome.problem) loadedAt = new Date().toISOString();
+      setState({ key, ...outcome, loadedAt });
       const delay = everyMs(data);
       if (delay !== undefined) timer = window.setTimeout(runIfVisible, delay);
     };

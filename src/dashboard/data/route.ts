@@ -10,9 +10,10 @@ export interface Route {
 
 /** Routes live in the fragment, which keeps ids out of proxies' logs. */
 export function href(page: string, params: Params = {}): string {
-  const query = String(
-    new URLSearchParams(Object.entries(params).filter((pair): pair is [string, string] => !!pair[1])),
-  );
+  // The empty scope is a scope of its own, and only an absent one means any.
+  const isSet = (pair: [string, string | undefined]): pair is [string, string] =>
+    Boolean(pair[1]) || (pair[0] === 'scope' && pair[1] === '');
+  const query = String(new URLSearchParams(Object.entries(params).filter(isSet)));
   return `#/${page}${query && `?${query}`}`;
 }
 

@@ -1,4 +1,5 @@
 import type * as admin from '../../define/admin.js';
+import type { BulkFilter } from '../../define/bulk.js';
 import type { PauseTarget } from '../../define/pauses.js';
 import type { Answer } from '../../http/admin/operations.js';
 
@@ -18,6 +19,14 @@ export type Schedule = Answer<'schedules.list'>['items'][number];
 export type Findings = Answer<'find'>;
 export type Quarantined = Findings['quarantined'][number];
 
+export type ParkedGroup = Answer<'bulk.groups'>[number];
+export type BulkPreview = Answer<'bulk.preview'>;
+export type BulkStep = Answer<'bulk.step'>;
+export type BulkTarget = {
+  action: 'redrive' | 'cancel';
+  filter: Partial<Record<keyof BulkFilter, string | undefined>>;
+};
+
 export interface Identity {
   requestId: string;
   scope: string;
@@ -27,13 +36,21 @@ type Noted<Fields> = Fields & { note: string };
 /** A request as the operator saw it. The dashboard takes no action on a request without its revision. */
 type Seen = Identity & { ifRevision: string };
 
+type Filter = Partial<Record<Exclude<keyof admin.ListFilter, 'kept' | 'suspended'>, string | undefined>> &
+  Pick<admin.ListFilter, 'kept' | 'suspended'>;
+
 /** What the dashboard sends to each operation that it uses. */
 export interface Bodies {
   app: object;
   overview: { spanMs: number };
-  list: Partial<Record<Exclude<keyof admin.ListFilter, 'kept' | 'suspended'>, string | undefined>> &
-    Pick<admin.ListFilter, 'kept' | 'suspended'> &
-    admin.PageOptions;
+  list: Filter & admin.PageOptions;
+  count: Filter;
+  children: Identity & { status: string | undefined } & admin.PageOptions;
+  valueSchema: Identity & { step: string };
+  'bulk.groups': object;
+  'bulk.preview': BulkTarget;
+  'bulk.step': Noted<BulkTarget & { id: string; asOf: string }>;
+  reschedule: Noted<Seen & { runAt: string }>;
   find: { requestId: string };
   history: Identity;
   redrive: Noted<Seen>;

@@ -49,7 +49,7 @@ export function Backlogs({ overview: { at, scopes, pauses } }: Props): VNode | n
   );
 }
 
-/** A span in the largest unit that it is a whole number of, since a limit must not be rounded. */
+/** A limit must not be rounded. */
 function exactSpan(ms: number): string {
   const rounded = duration(ms);
   if (duration(ms - 1) !== rounded) return rounded;

@@ -12,45 +12,36 @@ import { Empty, Loaded } from '../parts/states.js';
 import { Scope } from '../parts/values.js';
 import { useDashboard } from '../shell/context.js';
 
-type Found = Findings & { requestId: string };
-
-function countOf({ requests, expired, quarantined }: Found): number {
+function countOf({ requests, expired, quarantined }: Findings): number {
   return requests.length + expired.length + quarantined.length;
 }
 
-async function findExactly(requestId: string): Promise<Found> {
-  return { requestId, ...(await call('find', { requestId })) };
-}
-
-/**
- * Looks for the pasted text as it is, since an id may hold spaces and quotes. Only if nothing matches are those
- * stripped from its ends.
- */
-async function find(pasted: string): Promise<Found> {
-  // No id holds a control character, so one at either end, such as a tab from a spreadsheet, is always stripped.
-  const text = pasted.replace(/^\p{Cc}+|\p{Cc}+$/gu, '');
-  const found = await findExactly(text);
-  const bare = text.trim().replace(/^(["'`])(.+)\1$/, '$2');
-  return countOf(found) > 0 || bare === text || !bare ? found : findExactly(bare);
-}
-
-/** Goes straight to a sole match, unless told to `stay`: a link to one scope must not open another's request. */
-export function FindPage({ text, stay }: { text: string; stay?: boolean }): VNode {
-  const query = useQuery(text, () => find(text));
+/** Goes straight to a sole match, unless a link has named a `scope`: that must not open another scope's request. */
+export function FindPage({ text, scope }: { text: string; scope?: string }): VNode {
+  const query = useQuery(text, () => call('find', { requestId: text }));
   const only =
-    !stay && query.data && countOf(query.data) === 1 && !query.data.more.requests ? query.data.requests[0] : undefined;
+    scope === undefined && query.data && countOf(query.data) === 1 && !query.data.more.requests
+      ? query.data.requests[0]
+      : undefined;
   useEffect(() => {
     if (only) location.replace(requestHref(only));
   }, [only]);
-  return <Loaded query={query}>{(found) => !only && <Report found={found} />}</Loaded>;
+  return <Loaded query={query}>{(found) => !only && <Report found={found} scope={scope} />}</Loaded>;
 }
 
-function Report({ found }: { found: Found }): VNode {
+function Report({ found, scope }: { found: Findings; scope: string | undefined }): VNode {
   const { retention } = useDashboard().app;
   const { requestId, requests, expired, quarantined, more } = found;
   return (
     <>
       <Heading above="Everything known of the id" title={requestId} />
+      {scope !== undefined && requests.length > 0 && requests.every((each) => each.scope !== scope) && (
+        <Notice tone="warn" title="The scope of this link has no such request">
+          <p>
+            The link names the scope <Scope scope={scope} />. What is listed here belongs to others.
+          </p>
+        </Notice>
+      )}
       {(more.requests || more.quarantined) && <Notice tone="plain" title="Only the newest matches are shown" />}
       {requests.length > 0 && (
         <Card
@@ -74,7 +65,9 @@ function Report({ found }: { found: Found }): VNode {
           hint={
             requests.length + expired.length > 0
               ? 'These messages carried the id too.'
-              : 'A message carried this id, but never became a request. Nothing ran.'
+              : quarantined.some(({ state }) => state === 'admitted')
+                ? 'A message carried this id. It was admitted under another, or has been forgotten since.'
+                : 'A message carried this id, but never became a request. Nothing ran.'
           }
         >
           <ul>

@@ -10,7 +10,7 @@ import { QuarantineEntry } from '../parts/quarantine-entry.js';
 import { RequestLink } from '../parts/request-table.js';
 import { Empty, Loaded } from '../parts/states.js';
 import { useDashboard } from '../shell/context.js';
-import { ParkedGroup } from './parked.js';
+import { ByCause, OneByOne } from './parked.js';
 
 const REASONS = ['in_doubt', 'exhausted', 'unhandled'] as const;
 
@@ -52,11 +52,16 @@ export function InboxPage(): VNode {
 }
 
 function ParkedGroups({ overview: { parked, kept } }: { overview: Overview }): VNode {
-  const groups = [
-    ...REASONS.map((reason) => ({ group: reason, count: parked[reason] - kept[reason] })),
-    { group: 'kept' as const, count: REASONS.reduce((sum, reason) => sum + kept[reason], 0) },
-  ];
-  return <>{groups.map(({ group, count }) => count > 0 && <ParkedGroup key={group} group={group} count={count} />)}</>;
+  const keptCount = REASONS.reduce((sum, reason) => sum + kept[reason], 0);
+  const inDoubt = parked.in_doubt - kept.in_doubt;
+  const others = parked.exhausted + parked.unhandled - kept.exhausted - kept.unhandled;
+  return (
+    <>
+      {inDoubt > 0 && <OneByOne group="in_doubt" count={inDoubt} />}
+      {others > 0 && <ByCause count={others} />}
+      {keptCount > 0 && <OneByOne group="kept" count={keptCount} />}
+    </>
+  );
 }
 
 function QuarantineGroup({ count }: { count: number }): VNode {
@@ -86,13 +91,16 @@ function QuarantineGroup({ count }: { count: number }): VNode {
   );
 }
 
-function FailingSink({ sink: { name, waiting, failing } }: { sink: Sink }): VNode {
+function FailingSink({ sink: { name, waiting, failing, failingCount, orphaned } }: { sink: Sink }): VNode {
   const { openDialog } = useDashboard();
+  const [title, advice] = orphaned
+    ? [`No worker has the sink ${name}`, 'Nothing sends them. Declare a sink of that name again, or skip them.']
+    : [
+        `The sink ${name} is failing`,
+        "Each is tried until it is taken, and holds back its entity's later events. Fix the receiver, or skip what it will never take.",
+      ];
   return (
-    <Card
-      title={`The sink ${name} is failing`}
-      hint={`${counted(waiting, 'event waits', 'events wait')}. Each is tried until it is taken, and holds back its entity's later events. Fix the receiver, or skip what it will never take.`}
-    >
+    <Card title={title} hint={`${counted(waiting, 'event waits', 'events wait')}. ${advice}`}>
       <ul>
         {failing.map((event) => (
           <li key={event.eventId} class="item">
@@ -110,6 +118,11 @@ function FailingSink({ sink: { name, waiting, failing } }: { sink: Sink }): VNod
             </button>
           </li>
         ))}
+        {failingCount > failing.length && (
+          <li class="item muted">
+            These are the first {failing.length} of {number(failingCount)}.
+          </li>
+        )}
       </ul>
     </Card>
   );

@@ -23,7 +23,7 @@ export function MachinesPage(): VNode {
         </div>
       )}
       <Card title="Commands">
-        <Table columns={['Name', 'Kind', 'What it does']}>
+        <Table stacked columns={['Name', 'Kind', 'What it does']}>
           {commands.map(({ name, kind, description, machine, event }) => (
             <tr key={name}>
               <td>
@@ -51,7 +51,7 @@ function MachineCard({ machine }: { machine: Machine }): VNode {
       <div class="scroll">
         <Drawing machine={machine} highlighted={highlighted} />
       </div>
-      <Table columns={['Event', 'From', 'To']}>
+      <Table stacked columns={['Event', 'From', 'To']}>
         {Object.entries(machine.transitions).map(([event, { from, to }]) => (
           <tr key={event} onPointerEnter={() => setHighlighted(event)} onPointerLeave={() => setHighlighted(undefined)}>
             <td class="id">{event}</td>

@@ -1,15 +1,15 @@
 import type { VNode } from 'preact';
 import { call } from '../data/api.js';
-import { between, counted, duration, number } from '../data/format.js';
+import { about, between, counted, duration, number } from '../data/format.js';
 import { useQuery } from '../data/query.js';
 import { href } from '../data/route.js';
 import type { Overview } from '../data/shapes.js';
 import { Chart, type Measure, total } from '../parts/chart.js';
-import { Card, Heading, Notice, Table, Tabs } from '../parts/layout.js';
+import { Card, Heading, Notice, Tabs } from '../parts/layout.js';
 import { Loaded } from '../parts/states.js';
-import { Badge } from '../parts/values.js';
 import { Backlogs, Pauses, Throttles } from './backlogs.js';
 import { inboxCount, parkedCount } from './inbox.js';
+import { Processes } from './processes.js';
 
 const SPANS = new Map([
   ['10m', 600_000],
@@ -56,7 +56,8 @@ export function OverviewPage({ span = '1h' }: { span: string | undefined }): VNo
               title="Finished requests"
               tools={
                 <span class="muted">
-                  Each bar is {overview.stepMs % 60_000 ? `${overview.stepMs / 1000} s` : duration(overview.stepMs)}
+                  Each bar is {overview.stepMs % 60_000 ? `${overview.stepMs / 1000} s` : duration(overview.stepMs)}.
+                  Counts are up to 10 s behind.
                 </span>
               }
             >
@@ -122,8 +123,14 @@ function Alarms({ overview }: { overview: Overview }): VNode {
   );
 }
 
+/** Null if any queue could not be counted. */
+function unreadIn({ queues }: Overview): number | null {
+  return queues.reduce<number | null>((sum, { unread }) => (sum === null || unread === null ? null : sum + unread), 0);
+}
+
 function Tiles({ overview, spanMs }: { overview: Overview; spanMs: number }): VNode {
   const { at, series, backlog, parked, workers } = overview;
+  const unread = unreadIn(overview);
   const finished = total(series, 'succeeded', 'rejected', 'cancelled');
   const seconds = (Date.parse(at) - Date.parse(series[0]?.at ?? at)) / 1000;
   const [rate, unit] = finished >= seconds ? [finished / seconds, '/s'] : [(60 * finished) / seconds, '/min'];
@@ -131,16 +138,24 @@ function Tiles({ overview, spanMs }: { overview: Overview; spanMs: number }): VN
     ['Throughput', `${number(rate)}${unit}`, `${number(finished)} in ${duration(spanMs)}`, href('requests')],
     [
       'Backlog',
-      number(backlog.count),
-      backlog.oldestAt
-        ? `${overview.backlogEstimated ? 'estimated, ' : ''}oldest ${between(backlog.oldestAt, at)}`
-        : `${number(overview.scheduled)} scheduled`,
+      `${number(backlog.count)}${unread === 0 ? '' : ' +'}`,
+      [
+        backlog.oldestAt && `${overview.backlogEstimated ? 'estimated, ' : ''}oldest ${between(backlog.oldestAt, at)}`,
+        unread === null ? 'unread messages not known' : unread > 0 && `${number(unread)} unread in the queue`,
+        !backlog.oldestAt && unread === 0 && `${about(overview.scheduled, overview.estimated)} scheduled`,
+      ]
+        .filter(Boolean)
+        .join(', '),
       href('requests', { status: 'queued, not suspended' }),
     ],
     ['Duplicates absorbed', number(total(series, 'duplicates')), `in ${duration(spanMs)}`],
     ['Parked', number(parkedCount(overview)), `${number(parked.in_doubt)} in doubt`, href('inbox')],
     ['Quarantined', number(overview.quarantined), 'refused messages', href('quarantine')],
-    ['Live workers', number(workers.length), `${counted(overview.running, 'request')} running`],
+    [
+      'Live workers',
+      number(workers.length),
+      `${counted(overview.running, 'request')} running${overview.lost > 0 ? `, ${number(overview.lost)} left by a lost worker` : ''}`,
+    ],
   ];
   return (
     <ul class="tiles">
@@ -175,48 +190,5 @@ function Suspended({ overview: { suspended, behindSuspended, estimated } }: { ov
         this is backlog.
       </p>
     </Notice>
-  );
-}
-
-function Processes({ overview: { at, workers, sinks } }: { overview: Overview }): VNode {
-  return (
-    <>
-      {workers.length > 0 && (
-        <Card title="Workers">
-          <Table columns={['Name', 'Commands', 'Up for', 'Last seen']}>
-            {workers.map(({ name, commands, startedAt, seenAt }) => (
-              <tr key={name + startedAt}>
-                <td class="id">{name}</td>
-                <td title={commands.join(', ')}>{commands.length}</td>
-                <td>{between(startedAt, at)}</td>
-                <td class="muted">{between(seenAt, at)} ago</td>
-              </tr>
-            ))}
-          </Table>
-        </Card>
-      )}
-      {sinks.length > 0 && (
-        <Card title="Sinks">
-          <Table columns={['Name', 'State', 'Events waiting', 'Oldest']}>
-            {sinks.map(({ name, waiting, oldestAt, failing }) => (
-              <tr key={name}>
-                <td class="id">{name}</td>
-                <td>
-                  {failing.length > 0 ? (
-                    <Badge tone="bad">failing</Badge>
-                  ) : waiting > 0 ? (
-                    <Badge tone="busy">behind</Badge>
-                  ) : (
-                    <Badge tone="good">up to date</Badge>
-                  )}
-                </td>
-                <td>{number(waiting)}</td>
-                <td class="muted">{oldestAt && between(oldestAt, at)}</td>
-              </tr>
-            ))}
-          </Table>
-        </Card>
-      )}
-    </>
   );
 }

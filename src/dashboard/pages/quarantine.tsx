@@ -3,9 +3,9 @@ import { call } from '../data/api.js';
 import { useQuery } from '../data/query.js';
 import { href, type Params } from '../data/route.js';
 import { Heading, Tabs } from '../parts/layout.js';
+import { Pager } from '../parts/pager.js';
 import { QuarantineEntry } from '../parts/quarantine-entry.js';
 import { Empty, Loaded } from '../parts/states.js';
-import { Pager } from './requests.js';
 
 const STATES = ['waiting', 'admitted', 'discarded'] as const;
 

@@ -37,7 +37,7 @@ export function RequestPage(identity: Identity): VNode {
         lookup.kind === 'found' ? (
           <RequestDetails history={lookup.history} />
         ) : (
-          <FindPage text={requestId} stay={scope !== ''} />
+          <FindPage text={requestId} scope={scope} />
         )
       }
     </Loaded>
@@ -64,11 +64,11 @@ function RequestDetails({ history }: { history: History }): VNode {
       </div>
       <div class="request-columns">
         <div class="stack">
-          <Parents parents={history.parents} />
+          <Parents parents={history.parents} scope={scope} />
           <Card title="Timeline">
             <Timeline history={history} />
           </Card>
-          <Children list={history.children} />
+          <Children parent={request} list={history.children} />
         </div>
         <div class="stack">
           {request.progress !== undefined && (
@@ -80,7 +80,11 @@ function RequestDetails({ history }: { history: History }): VNode {
             <Facts
               facts={{
                 'Request id': <Copyable what="request id" text={requestId} />,
-                Scope: scope ? <a href={href('requests', { scope })}>{scope}</a> : <Scope scope="" />,
+                Scope: (
+                  <a href={href('requests', { scope })}>
+                    <Scope scope={scope} />
+                  </a>
+                ),
                 Command: <a href={href('requests', { command })}>{command}</a>,
                 Entity: request.entity !== null && <EntityLink request={request} />,
                 Attempts: `${request.attempts}${wasRestarted(history) ? ', since it was last restarted' : ''}`,

@@ -1,35 +1,47 @@
-import type { TargetedSubmitEvent, VNode } from 'preact';
+import type { VNode } from 'preact';
+import { BulkButton } from '../actions/bulk.js';
 import { call } from '../data/api.js';
-import { duration } from '../data/format.js';
+import { counted, duration } from '../data/format.js';
 import { useQuery } from '../data/query.js';
-import { go, href, type Params } from '../data/route.js';
-import { Heading } from '../parts/layout.js';
+import { href, type Params } from '../data/route.js';
+import type { Bodies } from '../data/shapes.js';
+import { Heading, Notice } from '../parts/layout.js';
+import { Pager } from '../parts/pager.js';
 import { RequestTable } from '../parts/request-table.js';
 import { Empty, Loaded } from '../parts/states.js';
 import { useDashboard } from '../shell/context.js';
-
-/** The choices that narrow `queued`, with the list's filter `suspended` for each. */
-const KINDS_OF_QUEUED = new Map([
-  ['suspended', true],
-  ['queued, not suspended', false],
-]);
-const STATUSES = ['queued', ...KINDS_OF_QUEUED.keys(), 'running', 'parked', 'succeeded', 'rejected', 'cancelled'];
+import { Filters, STATUS_CHOICES } from './filters.js';
 
 export function RequestsPage({ params }: { params: Params }): VNode {
   const { app } = useDashboard();
   const { command, entity, scope, status, since, until, cursor } = params;
-  const filter = { command, entity, scope, status, since, until };
-  const filtered = Object.values(filter).some(Boolean);
-  const suspended = KINDS_OF_QUEUED.get(status ?? '');
-  const narrowed = suspended === undefined ? {} : { status: 'queued', suspended };
-  const query = useQuery(href('requests', params), () => call('list', { ...filter, ...narrowed, cursor }));
+  const chosen = { command, entity, scope, status, since, until };
+  const filtered = Object.values(chosen).some((value) => value !== undefined);
+  const filter = { ...chosen, ...STATUS_CHOICES.get(status ?? '') };
+  const query = useQuery(href('requests', params), () => call('list', { ...filter, cursor }));
+  const backwards = Date.parse(until ?? '') <= Date.parse(since ?? '');
   return (
     <>
       <Heading title="Requests">{filtered && <a href={href('requests')}>Clear filters</a>}</Heading>
-      <Filters filter={filter} />
+      <Filters key={href('requests', chosen)} filter={chosen} />
+      {backwards && <Notice tone="warn" title="The range ends before it starts, so nothing can match" />}
+      {entity !== undefined && (
+        <Notice tone="plain" title="This is not all that has changed the entity">
+          <p>
+            These requests ran in its line. One of another entity may have written to it too, such as a refund of this
+            payment, an order that debited this wallet, or a transfer to it.
+          </p>
+        </Notice>
+      )}
+      {status === 'running' && (
+        <Notice tone="plain" title="A handler or a transition keeps the status queued while it runs">
+          <p>Look for those under that status, where they are marked as running.</p>
+        </Notice>
+      )}
       <Loaded query={query}>
         {({ items, next }) => (
           <>
+            {items.length > 0 && <Summary choice={status} filter={filter} />}
             <div class="card">
               {items.length > 0 ? (
                 <RequestTable requests={items} />
@@ -52,82 +64,25 @@ export function RequestsPage({ params }: { params: Params }): VNode {
   );
 }
 
-export function Pager({ page, params, next }: { page: string; params: Params; next: string | undefined }): VNode {
+/** How many match, and what can be done to them all. */
+function Summary({ choice, filter }: { choice: string | undefined; filter: Bodies['count'] }): VNode {
+  const { data, problem } = useQuery(JSON.stringify(filter), () => call('count', filter));
+  const { command, entity, scope, status, since, until } = filter;
+  const same = { command, entity, scope, status, since, until };
+  const mayCancel = choice === 'parked' || choice === 'queued' || choice === 'queued, not suspended';
   return (
-    <div class="row pager">
-      {params.cursor && (
-        <a class="button" href={href(page, { ...params, cursor: undefined })}>
-          Newest
-        </a>
-      )}
-      {next && (
-        <a class="button" href={href(page, { ...params, cursor: next })}>
-          Older
-        </a>
-      )}
+    <div class="row spread">
+      <span class="muted">
+        {problem
+          ? 'They could not be counted.'
+          : data
+            ? `${data.more ? 'More than ' : ''}${counted(data.count, 'request')}`
+            : 'Counting…'}
+      </span>
+      <div class="row">
+        {choice === 'parked' && <BulkButton target={{ action: 'redrive', filter: same }} />}
+        {mayCancel && <BulkButton target={{ action: 'cancel', filter: same }} />}
+      </div>
     </div>
-  );
-}
-
-/** The URL holds UTC, so that a link means the same everywhere. The field shows local time. */
-function localTime(at: string | undefined): string {
-  const date = new Date(at ?? '');
-  return Number.isNaN(Number(date))
-    ? ''
-    : new Date(Number(date) - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
-}
-
-function Filters({ filter }: { filter: Params }): VNode {
-  const { app } = useDashboard();
-  const submit = (event: TargetedSubmitEvent<HTMLFormElement>): void => {
-    event.preventDefault();
-    const fields: Params = Object.fromEntries(
-      [...new FormData(event.currentTarget)].map(([name, value]) => [name, String(value)]),
-    );
-    const utc = (local: string | undefined): string | undefined => local && new Date(local).toJSON();
-    go('requests', { ...fields, since: utc(fields.since), until: utc(fields.until) });
-  };
-  return (
-    <form class="filters" key={href('requests', filter)} onSubmit={submit}>
-      <label>
-        Status
-        <select name="status">
-          <option value="">any</option>
-          {STATUSES.map((status) => (
-            <option key={status} selected={status === filter.status}>
-              {status}
-            </option>
-          ))}
-        </select>
-      </label>
-      <label>
-        Command
-        <input name="command" list="commands" defaultValue={filter.command} placeholder="any" autocomplete="off" />
-      </label>
-      <datalist id="commands">
-        {app.commands.map(({ name }) => (
-          <option key={name} value={name} />
-        ))}
-      </datalist>
-      <label>
-        Scope
-        <input name="scope" defaultValue={filter.scope} placeholder="any" />
-      </label>
-      <label>
-        Entity
-        <input name="entity" defaultValue={filter.entity} placeholder="any" />
-      </label>
-      <label>
-        From
-        <input name="since" type="datetime-local" defaultValue={localTime(filter.since)} />
-      </label>
-      <label>
-        Until
-        <input name="until" type="datetime-local" defaultValue={localTime(filter.until)} />
-      </label>
-      <button type="submit" class="primary">
-        Filter
-      </button>
-    </form>
   );
 }

@@ -1,18 +1,19 @@
 import type { TargetedSubmitEvent, VNode } from 'preact';
+import { tidied } from '../../request/pasted.js';
 import { FireDialog } from '../actions/fire.js';
 import { call } from '../data/api.js';
 import { useQuery } from '../data/query.js';
 import { go, href, type Params, requestHref } from '../data/route.js';
 import type { Schedule } from '../data/shapes.js';
 import { Heading, Table } from '../parts/layout.js';
+import { Pager } from '../parts/pager.js';
 import { Empty, Loaded } from '../parts/states.js';
 import { Badge, Scope, Status, Time } from '../parts/values.js';
 import { useDashboard } from '../shell/context.js';
-import { Pager } from './requests.js';
 
 function LastTick({ schedule: { lastTick, scope } }: { schedule: Schedule }): VNode {
   if (!lastTick) return <span class="muted">none yet</span>;
-  const time = <Time at={lastTick.scheduledFor} />;
+  const time = <Time at={lastTick.scheduledFor} exact />;
   if (lastTick.status === null) return time;
   return (
     <>
@@ -42,7 +43,7 @@ function ScheduleRow({ schedule }: { schedule: Schedule }): VNode {
         <LastTick schedule={schedule} />
       </td>
       <td>
-        <Time at={nextTickAt} /> {problem && <Badge tone="warn">cannot fire</Badge>}
+        <Time at={nextTickAt} exact /> {problem && <Badge tone="warn">cannot fire</Badge>}
         {problem && <p class="muted">{problem}</p>}
       </td>
       <td>
@@ -59,7 +60,7 @@ export function SchedulesPage({ params }: { params: Params }): VNode {
   const query = useQuery(href('schedules', params), () => call('schedules.list', { scope, cursor, limit: 50 }));
   const filter = (event: TargetedSubmitEvent<HTMLFormElement>): void => {
     event.preventDefault();
-    go('schedules', { scope: String(new FormData(event.currentTarget).get('scope')) });
+    go('schedules', { scope: tidied(String(new FormData(event.currentTarget).get('scope'))) || undefined });
   };
   return (
     <>
@@ -73,7 +74,7 @@ export function SchedulesPage({ params }: { params: Params }): VNode {
           <>
             <div class="card">
               {items.length > 0 ? (
-                <Table columns={['Schedule', 'Scope', 'Command', 'When', 'Last tick', 'Next tick', 'Action']}>
+                <Table stacked columns={['Schedule', 'Scope', 'Command', 'When', 'Last tick', 'Next tick', 'Action']}>
                   {items.map((schedule) => (
                     <ScheduleRow key={`${schedule.name} ${schedule.scope}`} schedule={schedule} />
                   ))}

@@ -44,7 +44,8 @@ function describeStatus(history: History): Description {
     case 'parked':
       return whyParked(history);
     default:
-      return whyWaiting(history, waiting ?? { why: 'ready' });
+      if (waiting) return whyWaiting(history, waiting);
+      return ['plain', 'It has just moved on', 'It changed while this page was read. The next refresh says how.'];
   }
 }
 
@@ -98,7 +99,23 @@ function whyWaiting(history: History, waiting: Waiting): Description {
         `The worker ${waiting.worker} is of release 0.1, and would ignore the wait. The wait begins once no such worker is live.`,
       ];
     case 'running':
-      return ['busy', 'A worker is running it', `This is attempt ${request.attempts}.`];
+      return [
+        'busy',
+        isGuard(request) ? 'Its caller is running it' : 'A worker is running it',
+        // A run that has no claim is not yet among the attempts.
+        `This is attempt ${request.attempts + Number(request.status === 'queued')}.`,
+      ];
+    case 'lost':
+      return [
+        'warn',
+        'Its worker has stopped answering',
+        <>
+          That worker's lease ran out on <Time at={waiting.since} exact />.{' '}
+          {waiting.hasWorker
+            ? 'Another worker will take it over.'
+            : 'No live worker has its command. It goes on as soon as one starts.'}
+        </>,
+      ];
     case 'throttled':
       return describeThrottled(waiting);
     case 'paused':
@@ -108,7 +125,15 @@ function whyWaiting(history: History, waiting: Waiting): Description {
       return [
         'busy',
         'It is ready to run',
-        'Nothing is ahead of it for its entity. It waits for a worker to have room.',
+        <>
+          Nothing is ahead of it for its entity, and no worker has started it yet.
+          {waiting.workerSeenAt && (
+            <>
+              {' '}
+              One that has its command last reported <Time at={waiting.workerSeenAt} />.
+            </>
+          )}
+        </>,
       ];
     case 'no_worker':
       return [
@@ -164,8 +189,10 @@ function whyWaiting(history: History, waiting: Waiting): Description {
         <>
           Requests for <bdi>{request.entity}</bdi> run one at a time. First in line is{' '}
           <RequestLink request={{ ...head, scope: request.scope }} /> ({head.command}), which is{' '}
-          {head.suspendedAt === undefined ? (held ?? head.status) : `suspended at “${head.suspendedAt}”`}.
-          {stuck && ' The line moves once that one is put right.'}
+          {head.suspendedAt === undefined
+            ? (held ?? (head.activity === 'lost' ? 'left by its worker' : (head.activity ?? head.status)))
+            : `suspended at “${head.suspendedAt}”`}
+          .{stuck && ' The line moves once that one is put right.'}
         </>,
       ];
     }

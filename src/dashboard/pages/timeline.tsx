@@ -19,6 +19,8 @@ type Entry = History['timeline'][number];
 
 const ENTRIES: Record<Entry['event'], [Tone, string]> = {
   accepted: ['plain', 'Accepted'],
+  admitted: ['busy', 'Admitted from quarantine'],
+  cancel_repeated: ['plain', 'A further cancel changed nothing. It was sent'],
   fired: ['busy', 'Fired by hand'],
   failed: ['bad', 'Attempt failed'],
   parked: ['warn', 'Parked'],
@@ -196,13 +198,15 @@ function itemsOf({ request, timeline, steps, signals, events }: History): Timeli
   const middle = [
     // A signal goes first, since the wait that takes it may end within the same millisecond.
     ...signals.items.map(fromSignal),
-    ...steps.map((step) => fromStep(step, request.status === 'running')),
+    ...steps.map((step) => fromStep(step, request.activity === 'running')),
     ...events.map(fromEvent),
     ...entries.filter((entry) => !outcome.includes(entry)),
   ];
   const timeOf = (item: TimelineItem): number => Date.parse(item.at);
   const isAfterOutcome = (item: TimelineItem): boolean =>
-    (item.kind === 'event_skipped' || item.kind === 'signal') && !!outcome[0] && timeOf(item) > timeOf(outcome[0]);
+    ['event_skipped', 'cancel_repeated', 'signal'].includes(item.kind) &&
+    !!outcome[0] &&
+    timeOf(item) > timeOf(outcome[0]);
   middle.sort((one, other) => timeOf(one) - timeOf(other));
   return [
     ...(arrival ? [arrival] : []),

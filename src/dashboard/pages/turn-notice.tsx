@@ -1,5 +1,4 @@
 import { counted } from '../data/format.js';
-import { href } from '../data/route.js';
 import type { Pause, Waiting } from '../data/shapes.js';
 import { PausedWork, PauseOrigin } from '../parts/pause.js';
 import { Time } from '../parts/values.js';
@@ -43,8 +42,7 @@ export function describePaused(pause: Pause): Description {
     'warn',
     'It is paused',
     <>
-      The pause covers <PausedWork pause={pause} />, and can be ended on the <a href={href('overview')}>overview</a>.{' '}
-      <PauseOrigin pause={pause} />
+      The pause covers <PausedWork pause={pause} />. <PauseOrigin pause={pause} />
     </>,
   ];
 }

@@ -26,16 +26,25 @@ export function Chart({ series, measures, level }: { series: Sample[]; measures:
   const fields = measures.map(({ field }) => field);
   const peak = Math.max(...series.map((sample) => total([sample], ...fields)));
   const top = ceiling(peak);
+  const isMissing = (sample: Sample): boolean => fields.some((field) => sample[field] === null);
+  const hasGaps = series.some(isMissing);
   const ticks = [series[0], series[series.length >> 1]].map((sample) => sample && timeOfDay(sample.at));
   return (
     <figure class="chart">
       <figcaption>
         {measures.map(({ field, name, tone }) => (
           <span key={field} class={tone}>
-            <b>{number(pointed ? total([pointed], field) : level ? peak : total(series, field))}</b> {name}
-            {level && !pointed && ' at most'}
+            {pointed && isMissing(pointed) ? (
+              'not measured'
+            ) : (
+              <>
+                <b>{number(pointed ? total([pointed], field) : level ? peak : total(series, field))}</b> {name}
+              </>
+            )}
+            {level && !pointed && (hasGaps ? ' at most, when measured' : ' at most')}
           </span>
         ))}
+        {hasGaps && !pointed && <span class="unmeasured">no worker measured it</span>}
         {pointed && <time>{timeOfDay(pointed.at)}</time>}
       </figcaption>
       <div class="scale" aria-hidden="true" style={{ visibility: peak === 0 ? 'hidden' : undefined }}>
@@ -44,9 +53,13 @@ export function Chart({ series, measures, level }: { series: Sample[]; measures:
         <span>0</span>
       </div>
       <div class="bars" aria-hidden="true" onPointerLeave={() => setPointed(undefined)}>
-        {peak === 0 && <p>None in this span</p>}
+        {peak === 0 && !hasGaps && <p>None in this span</p>}
         {series.map((sample) => (
-          <div key={sample.at} onPointerEnter={() => setPointed(sample)}>
+          <div
+            key={sample.at}
+            class={isMissing(sample) ? 'unmeasured' : undefined}
+            onPointerEnter={() => setPointed(sample)}
+          >
             {measures.map(
               ({ field, tone }) =>
                 !!sample[field] && <i key={field} class={tone} style={{ height: `${(100 * sample[field]) / top}%` }} />,

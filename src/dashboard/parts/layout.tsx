@@ -70,9 +70,19 @@ export function Facts({ facts }: { facts: Record<string, ComponentChildren> }): 
   );
 }
 
-export function Table({ columns, children }: { columns: string[]; children: ComponentChildren }): VNode {
+/** On a phone, each row of a `stacked` table becomes a list, in which each cell has its column's name. */
+export function Table({
+  columns,
+  stacked,
+  children,
+}: {
+  columns: string[];
+  stacked?: boolean;
+  children: ComponentChildren;
+}): VNode {
+  const names = Object.fromEntries(columns.map((column, place) => [`--column-${place + 1}`, JSON.stringify(column)]));
   return (
-    <div class="scroll">
+    <div class={stacked ? 'scroll stacked' : 'scroll'} style={stacked ? names : undefined}>
       <table>
         <thead>
           <tr>

@@ -19,7 +19,7 @@ export function QuarantineEntry({ entry }: { entry: Quarantined }): VNode {
                 <bdi>{scope}</bdi> ·{' '}
               </>
             )}
-            <Time at={entry.createdAt} />
+            <Time at={entry.createdAt} exact />
           </span>
         </p>
         <p>{entry.reason}</p>
@@ -39,7 +39,11 @@ export function QuarantineEntry({ entry }: { entry: Quarantined }): VNode {
           </summary>
           {!entry.isText && <p class="muted">Its bytes are not text.</p>}
           <pre>{entry.body}</pre>
-          {entry.truncated && <p class="muted">Only its start was kept.</p>}
+          {entry.truncated ? (
+            <p class="muted">Only its start was kept.</p>
+          ) : (
+            entry.clipped && <p class="muted">Only its start is shown. All of it was kept.</p>
+          )}
         </details>
       </div>
       {state === 'waiting' && (

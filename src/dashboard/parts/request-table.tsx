@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
-import { between, number } from '../data/format.js';
+import { HIDDEN } from '../../request/hide.js';
+import { between, number, relative } from '../data/format.js';
 import { href, requestHref } from '../data/route.js';
 import { keyOf, type Request } from '../data/shapes.js';
 import { Table } from './layout.js';
@@ -14,6 +15,7 @@ export function RequestLink({ request }: { request: Pick<Request, 'requestId' | 
 }
 
 export function EntityLink({ request: { entity, scope } }: { request: Request }): VNode | null {
+  if (entity?.includes(HIDDEN)) return <span class="muted">{entity}</span>;
   return entity === null ? null : <a href={href('requests', { entity, scope })}>{entity}</a>;
 }
 
@@ -43,6 +45,7 @@ export function RequestTable({ requests }: { requests: Request[] }): VNode {
             </td>
             <td>
               <Status {...request} />
+              {request.error && <code> {request.error.code}</code>}
               {request.suspended && <WaitsUntil suspended={request.suspended} />}
             </td>
             <td>{request.command}</td>
@@ -52,8 +55,8 @@ export function RequestTable({ requests }: { requests: Request[] }): VNode {
             <td class="soft">
               <EntityLink request={request} />
             </td>
-            <td class="muted">
-              <Time at={request.createdAt} />
+            <td class="muted" title={relative(request.createdAt)}>
+              <Time at={request.createdAt} exact />
             </td>
             <td class="muted">{request.finishedAt && between(request.createdAt, request.finishedAt)}</td>
           </tr>

@@ -1,4 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
+import { dateAndTime } from '../data/format.js';
 import { type Query, refreshAll } from '../data/query.js';
 import { Icon, type IconName } from './icon.js';
 import { Notice } from './layout.js';
@@ -29,7 +30,7 @@ export function Loaded<Data>({
   query: Query<Data>;
   children: (data: Data) => ComponentChildren;
 }): VNode {
-  const { data, problem } = query;
+  const { data, problem, loadedAt } = query;
   const retry = (
     <button type="button" onClick={refreshAll}>
       Try again
@@ -44,7 +45,10 @@ export function Loaded<Data>({
             title={data === undefined ? 'This could not be loaded' : 'What you see is out of date'}
             tools={retry}
           >
-            <p>{problem.message}</p>
+            <p>
+              {problem.message}
+              {loadedAt && ` What you see was read on ${dateAndTime(loadedAt)}.`}
+            </p>
           </Notice>
         </div>
       )}

@@ -26,12 +26,16 @@ export function Status({
   reason,
   kept,
   suspended,
+  activity,
 }: {
   status: keyof typeof TONES;
   suspended?: Request['suspended'];
   reason?: Request['reason'];
   kept?: Request['kept'];
+  activity?: Request['activity'];
 }): VNode {
+  if (activity === 'lost') return <Badge tone="warn">worker lost</Badge>;
+  if (activity === 'running') return <Badge tone="busy">running</Badge>;
   const why = kept ? 'kept' : suspended ? WAITS_FOR[suspended.for] : reason?.replace('_', ' ');
   return <Badge tone={TONES[status]}>{why ? `${status}: ${why}` : status}</Badge>;
 }

@@ -1,15 +1,46 @@
 import type { TargetedSubmitEvent, VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { apiEvents, asProblem, call, signIn } from '../data/api.js';
-import { useQuery } from '../data/query.js';
+import { refreshAll, useQuery } from '../data/query.js';
 import { Loaded } from '../parts/states.js';
 import { Shell } from './shell.js';
 
+/** `interrupted` keeps an open dialog, with what was typed in it, beneath the sign-in. */
+type Access = 'in' | 'out' | 'refused' | 'interrupted';
+
 /** The dashboard, or the sign-in once the API asks for a key. */
 export function Root(): VNode {
-  const [signedOut, setSignedOut] = useState(false);
-  useLayoutEffect(() => apiEvents.addEventListener('signed-out', () => setSignedOut(true)), []);
-  return signedOut ? <SignIn onDone={() => setSignedOut(false)} /> : <AppLoader />;
+  const [access, setAccess] = useState<Access>('in');
+  useLayoutEffect(() => {
+    const leave = (next: Access): void => setAccess((now) => (now === 'in' ? next : now));
+    apiEvents.addEventListener('signed-out', () => setAccess('out'));
+    apiEvents.addEventListener('key-needed', () => leave('out'));
+    apiEvents.addEventListener('key-refused', () =>
+      leave(document.querySelector('dialog[open]') ? 'interrupted' : 'refused'),
+    );
+  }, []);
+  const enter = (): void => {
+    setAccess('in');
+    refreshAll();
+  };
+  const signIn = <SignIn access={access} onDone={enter} />;
+  if (access === 'out' || access === 'refused') return <main class="centered-page">{signIn}</main>;
+  return (
+    <>
+      <AppLoader />
+      {access === 'interrupted' && <Cover onClose={() => setAccess('refused')}>{signIn}</Cover>}
+    </>
+  );
+}
+
+function Cover({ onClose, children }: { onClose(): void; children: VNode }): VNode {
+  const dialog = useRef<HTMLDialogElement>(null);
+  useLayoutEffect(() => dialog.current?.showModal(), []);
+  return (
+    <dialog ref={dialog} class="cover" aria-label="Sign in" onClose={onClose}>
+      {children}
+    </dialog>
+  );
 }
 
 function AppLoader(): VNode {
@@ -26,11 +57,11 @@ function AppLoader(): VNode {
   );
 }
 
-function SignIn({ onDone }: { onDone(): void }): VNode {
+function SignIn({ access, onDone }: { access: Access; onDone(): void }): VNode {
   const [refusal, setRefusal] = useState<string>();
   const field = useRef<HTMLInputElement>(null);
   useLayoutEffect(() => {
-    document.title = 'Sign in · Onceward';
+    if (access !== 'interrupted') document.title = 'Sign in · Onceward';
     field.current?.focus();
   }, []);
   const submit = (event: TargetedSubmitEvent<HTMLFormElement>): void => {
@@ -41,33 +72,37 @@ function SignIn({ onDone }: { onDone(): void }): VNode {
     });
   };
   return (
-    <main class="centered-page">
-      <form class="card" onSubmit={submit}>
-        <img src="icon.svg" alt="" width="40" height="40" />
-        <h1>Sign in to Onceward</h1>
-        <p class="muted">
-          Use your key from <code>ONCEWARD_ADMIN_KEYS</code>, without its name. This tab keeps it until you close it.
+    <form class="card sign-in" onSubmit={submit}>
+      <img src="icon.svg" alt="" width="40" height="40" />
+      <h1>Sign in to Onceward</h1>
+      {access !== 'out' && (
+        <p>
+          Your key is no longer accepted. It may have been revoked or changed.
+          {access === 'interrupted' && ' What you typed is kept.'}
         </p>
-        <label>
-          Admin key
-          <input
-            ref={field}
-            type="password"
-            required
-            pattern="[ -~]+"
-            title="A key is plain ASCII."
-            autocomplete="current-password"
-          />
-        </label>
-        {refusal && (
-          <p role="alert" class="refusal">
-            {refusal}
-          </p>
-        )}
-        <button type="submit" class="primary">
-          Sign in
-        </button>
-      </form>
-    </main>
+      )}
+      <p class="muted">
+        Use your key from <code>ONCEWARD_ADMIN_KEYS</code>, without its name. This tab keeps it until you close it.
+      </p>
+      <label>
+        Admin key
+        <input
+          ref={field}
+          type="password"
+          required
+          pattern="[ -~]+"
+          title="A key is plain ASCII."
+          autocomplete="current-password"
+        />
+      </label>
+      {refusal && (
+        <p role="alert" class="refusal">
+          {refusal}
+        </p>
+      )}
+      <button type="submit" class="primary">
+        Sign in
+      </button>
+    </form>
   );
 }

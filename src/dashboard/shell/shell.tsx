@@ -15,6 +15,7 @@ import { SchedulesPage } from '../pages/schedules.js';
 import { Icon } from '../parts/icon.js';
 import { Empty } from '../parts/states.js';
 import { DashboardContext } from './context.js';
+import { useScrollMemory } from './scroll.js';
 import { ShortcutHelp, useShortcuts } from './shortcuts.js';
 import { switchTheme } from './theme.js';
 
@@ -28,11 +29,11 @@ const SECTIONS = [
 ] as const;
 
 function Page({ page, params }: Route): VNode {
-  const { id } = params;
+  const { id, scope } = params;
   if (page === 'overview') return <OverviewPage span={params.span} />;
   if (page === 'requests') return <RequestsPage params={params} />;
-  if (page === 'request' && id) return <RequestPage requestId={id} scope={params.scope ?? ''} />;
-  if (page === 'find' && id) return <FindPage text={id} />;
+  if (page === 'request' && id && scope !== undefined) return <RequestPage requestId={id} scope={scope} />;
+  if ((page === 'find' || page === 'request') && id) return <FindPage text={id} />;
   if (page === 'inbox') return <InboxPage />;
   if (page === 'quarantine') return <QuarantinePage params={params} />;
   if (page === 'schedules') return <SchedulesPage params={params} />;
@@ -45,19 +46,24 @@ function Page({ page, params }: Route): VNode {
 }
 
 function Sections({ page }: { page: string }): VNode {
-  const { data } = useQuery(
+  const { data, problem } = useQuery(
     'inbox count',
     () => call('overview', { spanMs: 10_000 }),
     () => 10_000,
   );
   const count = data ? inboxCount(data) : 0;
+  const badge = problem ? '?' : count > 999 ? '999+' : count > 0 && String(count);
   return (
     <nav aria-label="Sections">
       {SECTIONS.map(([name, first, ...others]) => (
         <a key={name} href={href(first)} aria-current={[first, ...others].some((own) => own === page) && 'page'}>
           <Icon name={first} />
           {name}
-          {first === 'inbox' && count > 0 && <span class="count">{count > 999 ? '999+' : count}</span>}
+          {first === 'inbox' && badge && (
+            <span class="count" title={problem && 'The count could not be read'}>
+              {badge}
+            </span>
+          )}
         </a>
       ))}
     </nav>
@@ -100,11 +106,11 @@ export function Shell({ app }: { app: AppInfo }): VNode {
   const focusPage = (): void => main.current?.focus({ preventScroll: true });
   const showHelp = (): void => openDialog(<ShortcutHelp />);
   useShortcuts(showHelp);
+  useScrollMemory(href(route.page, route.params));
   useLayoutEffect(() => {
     closeDialog();
-    scrollTo(0, 0);
     focusPage();
-  }, [route.page, route.params.id, route.params.cursor]);
+  }, [route.page, route.params.id, route.params.scope, route.params.cursor]);
   useEffect(() => {
     const timer = setTimeout(() => setToast(undefined), TOAST_MS);
     return () => clearTimeout(timer);

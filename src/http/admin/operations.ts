@@ -1,12 +1,12 @@
-import type { Page, ResolveOptions } from '../../define/admin.js';
+import type { Cancellation, Findings, Page, ResolveOptions } from '../../define/admin.js';
 import type { App } from '../../define/app.js';
 import type { Once } from '../../define/once.js';
-import { masked } from '../../operate/masking.js';
+import { rewordForOperator } from '../../operate/admin.js';
 import type { Envelope } from '../../request/envelope.js';
-import { notFound } from '../../request/errors.js';
+import { notFound, OncewardError } from '../../request/errors.js';
 import { HIDDEN } from '../../request/hide.js';
 import { canonicalJson, type Stored } from '../../request/json.js';
-import type { RequestRecord } from '../../request/record.js';
+import { idsIn } from '../../request/pasted.js';
 import {
   type Field,
   flag,
@@ -22,8 +22,9 @@ import {
   time,
   whole,
 } from './fields.js';
+import { type QuarantineView, viewQuarantined } from './quarantine-view.js';
 import { MAX_LINES, submitLines } from './submit.js';
-import { hiddenFields, type QuarantineView, viewApp, viewQuarantined } from './views.js';
+import { viewApp } from './views.js';
 
 /** What an operation works on, and the name under which its actions are recorded. */
 export interface OperationContext {
@@ -73,12 +74,13 @@ const REQUEST = { requestId: text, scope: optional(text) };
 const SIGNATURE = { note, actor };
 const PRECONDITION = { ifRevision: optional(text) };
 const PAUSE = { command: optional(text), scope: optional(text), ...SIGNATURE };
+const STATUSES = ['queued', 'running', 'parked', 'succeeded', 'rejected', 'cancelled'] as const;
 const FILTER = {
   requestId: optional(text),
   scope: optional(text),
   command: optional(text),
   entity: optional(text),
-  status: optional(oneOf('queued', 'running', 'parked', 'succeeded', 'rejected', 'cancelled')),
+  status: optional(oneOf(...STATUSES)),
   reason: optional(oneOf('exhausted', 'in_doubt', 'unhandled')),
   kept: optional(flag),
   suspended: optional(flag),
@@ -86,7 +88,35 @@ const FILTER = {
   until: optional(time),
 };
 
-function action(name: 'redrive' | 'wake' | 'cancel' | 'abandon'): Operation<RequestRecord> {
+const BULK_FILTER = {
+  ...{ scope: FILTER.scope, command: FILTER.command, entity: FILTER.entity, reason: FILTER.reason },
+  ...{ status: optional(oneOf('parked', 'queued')), cause: optional(text), since: FILTER.since, until: FILTER.until },
+};
+const bulkFilter: Field<Read<typeof BULK_FILTER>> = (value, name) => {
+  // Elsewhere null means "any", which here would widen an action.
+  const [unset] = Object.entries(Object(value)).find(([, member]) => member === null) ?? [];
+  return unset === undefined
+    ? readObject(BULK_FILTER, value, name)
+    : refuse(`${name}.${unset.slice(0, 100)}`, 'is null');
+};
+const BULK = { action: oneOf('redrive', 'cancel'), filter: bulkFilter };
+
+/** Looks for pasted text as it is, and only then for what may have been meant. `requestId` says which it was. */
+async function findPasted(once: Once, pasted: string): Promise<Findings & { requestId: string }> {
+  const ids = idsIn(pasted);
+  for (const requestId of ids.slice(0, -1)) {
+    const found = await once.admin.find(requestId).catch((error: unknown) => {
+      if (error instanceof OncewardError && error.code !== 'UNAVAILABLE') return undefined;
+      throw error;
+    });
+    if (found && found.requests.length + found.expired.length + found.quarantined.length > 0)
+      return { ...found, requestId };
+  }
+  const requestId = ids.at(-1) ?? pasted;
+  return { ...(await once.admin.find(requestId)), requestId };
+}
+
+function action(name: 'redrive' | 'wake' | 'cancel' | 'abandon'): Operation<Cancellation> {
   return operation({ ...REQUEST, ...PRECONDITION, ...SIGNATURE }, ({ once, actor }, { requestId, ...options }) =>
     once.admin[name](requestId, { ...options, actor }),
   );
@@ -98,16 +128,31 @@ const OPERATIONS = {
   overview: operation({ spanMs: optional(whole) }, ({ once }, options) => once.admin.overview(options)),
   list: operation({ ...FILTER, ...PAGE }, ({ once }, options) => once.admin.list(options)),
   find: operation({ requestId: text }, async ({ app, once }, { requestId }) => {
-    const found = await once.admin.find(requestId);
-    const hidden = hiddenFields(app);
-    return { ...found, quarantined: found.quarantined.map((entry) => viewQuarantined(entry, hidden)) };
+    const [found, hidden] = await Promise.all([findPasted(once, requestId), once.admin.hiddenFields()]);
+    return { ...found, quarantined: found.quarantined.map((entry) => viewQuarantined(app, entry, hidden)) };
   }),
   history: operation(REQUEST, ({ once }, { requestId, scope }) => once.admin.history(requestId, { scope })),
-  lookup: operation({ ...REQUEST, waitMs: optional(whole) }, async ({ app, once }, { requestId, ...options }) => {
-    const record = await once.lookup(requestId, options);
-    if (!record) throw notFound();
-    return masked(app, record);
+  count: operation(FILTER, ({ once }, filter) => once.admin.count(filter)),
+  children: operation(
+    { ...REQUEST, status: optional(oneOf(...STATUSES, 'expired')), ...PAGE },
+    ({ once }, { requestId, ...options }) => once.admin.children(requestId, options),
+  ),
+  valueSchema: operation({ ...REQUEST, step: text }, ({ once }, { requestId, ...options }) =>
+    once.admin.valueSchema(requestId, options),
+  ),
+  lookup: operation({ ...REQUEST, waitMs: optional(whole) }, async ({ once }, { requestId, ...options }) => {
+    // A caller's look-up waits and refuses in the right ways, but masks nothing.
+    if (!(await once.lookup(requestId, options))) throw notFound();
+    const [listed] = (await once.admin.list({ requestId, scope: options.scope ?? '', limit: 1 })).items;
+    if (!listed) throw notFound();
+    const { scope, entity, lastError, revision, kept, begun, activity, ...record } = listed;
+    return record;
   }),
+  'bulk.groups': operation({}, ({ once }) => once.admin.bulk.groups()),
+  'bulk.preview': operation(BULK, ({ once }, target) => once.admin.bulk.preview(target)),
+  'bulk.step': operation({ ...BULK, id: text, asOf: time, ...SIGNATURE }, ({ once, actor }, options) =>
+    once.admin.bulk.step({ ...options, actor }),
+  ),
   submit: operation(
     { lines, scope: optional(text), retryMs: optional(whole) },
     ({ app, once }, { lines, ...options }) => submitLines(app, once, lines, options),
@@ -117,8 +162,7 @@ const OPERATIONS = {
   wake: action('wake'),
   reschedule: operation(
     { ...REQUEST, runAt: time, ...PRECONDITION, ...SIGNATURE },
-    async ({ app, once, actor }, { requestId, ...options }) =>
-      masked(app, await once.reschedule(requestId, { ...options, actor })),
+    ({ once, actor }, { requestId, ...options }) => once.reschedule(requestId, { ...options, actor }),
   ),
   cancel: action('cancel'),
   abandon: action('abandon'),
@@ -142,13 +186,13 @@ const OPERATIONS = {
     { state: optional(oneOf('waiting', 'admitted', 'discarded')), ...PAGE },
     async ({ app, once }, options): Promise<Page<QuarantineView>> => {
       const { items, next } = await once.admin.quarantine.list(options);
-      const hidden = hiddenFields(app);
-      return { items: items.map((entry) => viewQuarantined(entry, hidden)), next };
+      const hidden = await once.admin.hiddenFields();
+      return { items: items.map((entry) => viewQuarantined(app, entry, hidden)), next };
     },
   ),
   'quarantine.admit': operation(
     { id: text, envelope: optional(envelope), ...SIGNATURE },
-    ({ once, actor }, { id, ...options }) => once.admin.quarantine.admit(id, { ...options, actor }),
+    ({ once, actor }, { id, ...options }) => once.admin.quarantine.admit(id, { ...options, actor, report: true }),
   ),
   'quarantine.discard': operation({ id: text, ...SIGNATURE }, ({ once, actor }, { id, note }) =>
     once.admin.quarantine.discard(id, { note, actor }),
@@ -163,7 +207,8 @@ const OPERATIONS = {
   'sinks.list': operation({}, ({ once }) => once.admin.sinks.list()),
   'sinks.skip': operation(
     { sink: text, eventId: text, ...PRECONDITION, ...SIGNATURE },
-    ({ once, actor }, { sink, eventId, ...options }) => once.admin.sinks.skip(sink, eventId, { ...options, actor }),
+    ({ once, actor }, { sink, eventId, ...options }) =>
+      once.admin.sinks.skip(sink, eventId, { ...options, actor, report: true }),
   ),
   purge: operation({ note: optional(text), actor }, ({ once }) => once.admin.purge()),
 };
@@ -176,5 +221,7 @@ export const OPERATION_NAMES = Object.keys(OPERATIONS) as OperationName[];
 
 /** Runs one operation, and gives its result as JSON text. */
 export async function perform(context: OperationContext, name: OperationName, body: unknown): Promise<string> {
-  return JSON.stringify((await OPERATIONS[name](context, body)) ?? null);
+  const answer: Promise<unknown> = OPERATIONS[name](context, body);
+  // Whoever submits is a caller, and should send the same lines again.
+  return JSON.stringify((await (name === 'submit' ? answer : answer.catch(rewordForOperator))) ?? null);
 }

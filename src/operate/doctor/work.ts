@@ -38,10 +38,10 @@ export function checkWork(state: Standing, commands: string[]): Check[] {
   ];
 }
 
-function checkWorkers({ workers, backlog, running, scheduled, throttled }: Standing, commands: string[]): Check {
+function checkWorkers({ workers, backlog, running, lost, scheduled, throttled }: Standing, commands: string[]): Check {
   const remedy = 'Start "onceward work APP" with this release of the app.';
   // A suspended workflow needs no worker until its wait is over, and is then part of the backlog.
-  const waiting = backlog.count + running + scheduled + throttled.count;
+  const waiting = backlog.count + running + lost + scheduled + throttled.count;
   if (workers.length === 0 && commands.length > 0) {
     if (waiting === 0) return warn('workers', 'No worker is live, and no request needs one yet.', remedy);
     return fail('workers', `No worker is live. Unfinished requests: ${waiting}.`, remedy);

@@ -67,7 +67,7 @@ test('a quarantined body is shown masked and bounded, and its mask cannot be adm
   expect(JSON.stringify(items)).not.toContain('4242-4242');
   expect(masked).toMatchObject({ isText: true, truncated: false });
   expect(JSON.parse(masked.body).input).toEqual({ of: 'a', card: '[hidden]' });
-  expect([long.body.length, long.truncated]).toEqual([16_384, true]);
+  expect([long.body.length, long.clipped, long.truncated, cut.truncated]).toEqual([16_384, true, false, true]);
   expect(cut.body).toMatch(/"card" \[hidden\]$/);
   expect(binary.isText).toBe(false);
 
