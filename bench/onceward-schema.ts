@@ -98,6 +98,16 @@ export async function cloneQueued(sql: Sql, requestId: string, count: number, th
   await sql.query('checkpoint');
 }
 
+/** Parks the clones of a queued request, with errors of three causes. */
+export async function parkQueued(sql: Sql, requestId: string): Promise<void> {
+  await sql.query(
+    `update onceward.pending set status = 'parked', reason = 'exhausted', attempts = 5, due_at = null,
+       last_error = (array['The ledger is down', 'Timed out', 'Refused'])[1 + seq % 3] || ' at entry ' || seq
+     where starts_with(request_id, $1)`,
+    [requestId],
+  );
+}
+
 export function countPending(sql: Sql, command: string): Promise<number> {
   return numberFrom(sql, 'select count(*) from onceward.pending where command = $1', [command]);
 }

@@ -58,7 +58,7 @@ const OTHER_WORK: [string, string, string, string, string, string?][] = [
   ['Workflows of one call and two transactions', 'workflow', 'onceward', 'dbos', 'DBOS'],
   ['HTTP submits', 'http', 'onceward', 'bare-fastify', 'a bare Fastify route', 'POSTs/s'],
   ['HTTP look-ups', 'http', 'onceward', 'bare-fastify', 'a bare Fastify route', 'Look-ups/s'],
-  ['Handlers on [Prisma](prisma.md) †', 'prisma', 'handlers', 'recipe', 'the recipe on Prisma'],
+  ['Handlers on [Prisma](prisma.md)', 'prisma', 'handlers', 'recipe', 'the recipe on Prisma'],
 ];
 
 const figures = (rows: [string, string, Reading, Reading?][]): string =>
@@ -103,6 +103,7 @@ export const PAGE_TABLES: Record<string, () => string> = {
       ['% of a core that an idle worker uses', 'idle', ['worker', '% of a core']],
       ['Bytes of a finished debit †', 'storage', ['request', 'Bytes of input and result']],
       ['Bytes of its key †', 'storage', ['request', 'Bytes of key']],
+      ['Ms for the slowest data of a dashboard page', 'dashboard', ['3m-requests', 'Slowest, ms']],
       ['Calls in flight in one worker †', 'calls', ['call-first', 'Most calls in flight']],
       ['The same, if each workflow first commits a step †', 'calls', ['reserve-first', 'Most calls in flight']],
     ]),

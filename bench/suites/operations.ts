@@ -1,12 +1,15 @@
 // What an operator waits for on a large database, and whether purging keeps up with a worker at its full rate.
+import type { Once } from 'onceward';
 import { until } from '../../test/support/until.js';
 import { connectTo, startWorking } from '../contestants/onceward.js';
+import { connectWaiting } from '../contestants/waiting.js';
 import { Books } from '../debit/books.js';
 import { percentile, secondsSince } from '../harness/pace.js';
 import { type Figures, RATE, type Stage, type Suite } from '../harness/suite.js';
-import { countSeeded, seededRequest } from '../onceward-schema.js';
+import { cloneQueued, cloneSuspended, countSeeded, parkQueued, seededRequest } from '../onceward-schema.js';
 
 const TRIES = 3;
+const SLOWEST = 'Slowest, ms';
 const DAY_MS = 86_400_000;
 const [RESULTS, KEYS] = ['Results purged/s', 'Tombstones purged/s'];
 
@@ -29,13 +32,47 @@ const PAGES: Record<string, Fetch[]> = {
   'Find a scope with no requests': list({ scope: 'none' }, '[]'),
   'Find a command with no requests': list({ command: 'none' }, '[]'),
   'One request': [['api/history', old, old.requestId]],
-  Inbox: [...list({ status: 'parked' }, '[]'), ['api/quarantine.list', {}, '[]'], ['api/sinks.list', {}, '[]']],
+  'Queued requests': list({ status: 'queued', suspended: false }),
+  'Suspended workflows': list({ status: 'queued', suspended: true }),
+  'Running requests': list({ status: 'running' }, '[]'),
+  'One queued request': [['api/history', { requestId: 'queued-00000077', scope: 'large' }, '"waiting"']],
+  'Count of all': [['api/count', {}, '"count"']],
+  'Count of a scope': [['api/count', { scope: 't7' }, '"count"']],
+  'Count of the rejected': [['api/count', { status: 'rejected' }, '"count"']],
+  'A parent of 10,000': [['api/history', { requestId: 'parent' }, '"children"']],
+  'Its children': [['api/children', { requestId: 'parent', limit: 25 }, '"requestId"']],
+  'Inbox: in doubt': list({ status: 'parked', reason: 'in_doubt', kept: false }, '[]'),
+  'Inbox: by cause': [['api/bulk.groups', {}, '"causes"']],
+  'Inbox: quarantine and sinks': [
+    ['api/quarantine.list', {}, '[]'],
+    ['api/sinks.list', {}, '[]'],
+  ],
+  'Preview of a redrive': [['api/bulk.preview', { action: 'redrive', filter: {} }, '"first"']],
+  'Preview of a cancel': [['api/bulk.preview', { action: 'cancel', filter: { status: 'queued' } }, '"first"']],
+  Schedules: [['api/schedules.list', {}, '[]']],
   Machines: [['api/app', {}, 'wallet']],
   '/metrics': [['metrics', undefined, 'onceward_']],
 };
 
+/** A million requests wait: half are backlog, 450,000 are suspended and 50,000 are parked. */
+async function seedWaiting(stage: Stage, once: Once): Promise<void> {
+  const books = await Books.open(stage);
+  const worker = await once.work();
+  await once.submit('waiter', null, { requestId: 'suspended' });
+  await until(async () => (await once.lookup('suspended'))?.suspended);
+  await once.submit('fan-out', books.issue(books.scaled(10_000)), { requestId: 'parent', waitMs: 25_000 });
+  await worker.stop();
+  for (const requestId of ['queued', 'parked']) await once.submit('waiter', null, { requestId, scope: 'large' });
+  await cloneSuspended(books.sql, 'suspended', books.scaled(450_000));
+  await cloneQueued(books.sql, 'parked', books.scaled(50_000));
+  await parkQueued(books.sql, 'parked');
+  await cloneQueued(books.sql, 'queued', books.scaled(500_000));
+  await books.sql.end();
+}
+
 async function timePages(stage: Stage): Promise<Figures> {
-  const once = await connectTo(stage);
+  const once = await connectWaiting(stage);
+  await seedWaiting(stage, once);
   const { url } = await once.serveAdmin({ port: 0 });
   const figures: Figures = {};
   for (const [name, fetches] of Object.entries(PAGES)) {
@@ -53,7 +90,7 @@ async function timePages(stage: Stage): Promise<Figures> {
     figures[`${name}, ms`] = percentile(times, 0.5);
   }
   await once.close();
-  return figures;
+  return { ...figures, [SLOWEST]: Math.max(...Object.values(figures)) };
 }
 
 /** With every seeded request expired, the worker's own purging runs beside as much new work as it can take. */
@@ -82,7 +119,8 @@ async function racePurging(stage: Stage): Promise<Figures> {
 
 export const dashboard: Suite = {
   name: 'dashboard',
-  contestants: { '2m-finished': { run: timePages, needs: 'seeded', long: true } },
+  contestants: { '3m-requests': { run: timePages, needs: 'seeded', long: true } },
+  targets: [{ of: ['3m-requests', SLOWEST], atMost: 300 }],
 };
 
 export const purging: Suite = {
