@@ -45,7 +45,7 @@ test('a small backlog is exact beside more paused and throttled requests than ar
   const waiting = async (id, scope) => (await admin.history(id, { scope })).waiting;
   expect(await waiting('3', 'a')).toEqual({ why: 'ready', workerSeenAt: expect.any(Date), scopeTurn: { ahead: 2 } });
   await admin.pause({ scope: 'b c' });
-  expect(await waiting('3', 'a')).toEqual({ why: 'ready' });
+  expect(await waiting('3', 'a')).toEqual({ why: 'ready', workerSeenAt: expect.any(Date) });
   await world.sql(
     `insert into onceward.workers (id, app, name, commands) values (gen_random_uuid(), 'bank', 'old', '{job}')`,
   );

@@ -74,7 +74,7 @@ test('a quarantined body is shown masked and bounded, and its mask cannot be adm
   const admit = (card) =>
     post('quarantine.admit', { id: masked.id, note: 'n', envelope: message('masked', { of: 'a', n: 1, card }) });
   expect((await admit('[hidden]')).status).toBe(400);
-  expect(await admit('4242-4242')).toMatchObject({ status: 200, body: null });
+  expect(await admit('4242-4242')).toMatchObject({ status: 200, body: { requests: [{ requestId: 'masked' }] } });
   expect(await once.lookup('masked', { waitMs: 20_000 })).toMatchObject({ result: { card: '4242-4242' } });
 });
 
