@@ -23,6 +23,7 @@ import {
 const BATCH = 2000;
 const FIRST_MS = 2000;
 const EVERY_MS = 15_000;
+const IDLE_MS = 60_000;
 const DAY_MS = 86_400_000;
 
 /** Removes all that has outlived its time. The kinds take turns, a small batch each, so that none is starved. */
@@ -70,9 +71,10 @@ export async function keepPurging(
     if (stopping.aborted) return;
     try {
       const purged = await purgeExpired(app, postgres, stopping);
-      if (Object.values(purged).some(Boolean)) log.debug(purged, 'purged');
+      const any = Object.values(purged).some(Boolean);
+      if (any) log.debug(purged, 'purged');
       streak.succeeded();
-      waitMs = EVERY_MS;
+      waitMs = any ? EVERY_MS : Math.max(EVERY_MS, Math.min(IDLE_MS, app.retention.resultMs));
     } catch (error) {
       waitMs = streak.failed(error);
     }

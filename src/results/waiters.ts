@@ -15,6 +15,7 @@ const HASHES_PER_MESSAGE = 700;
 const MAX_WAITING_HASHES = 100_000;
 // A busy worker would otherwise send one message for each handler.
 const MESSAGE_GAP_MS = 4;
+const BUSY_MESSAGE_GAP_MS = 20;
 
 /** How a request ended, with the time of its commit. */
 export type CommittedEnding = Ending & { finishedAt: number };
@@ -47,7 +48,8 @@ export class Waiters {
   private closed = false;
 
   constructor(private readonly channel: Channel | undefined) {
-    this.outgoing = listBatcher({ limit: HASHES_PER_MESSAGE, gapMs: MESSAGE_GAP_MS }, async (hashes) => {
+    const pace = { limit: HASHES_PER_MESSAGE, gapMs: MESSAGE_GAP_MS, busyGapMs: BUSY_MESSAGE_GAP_MS };
+    this.outgoing = listBatcher(pace, async (hashes) => {
       await channel?.send(hashes.join());
       return [];
     });
