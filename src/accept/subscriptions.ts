@@ -1,5 +1,6 @@
 import type { Consumer } from '../adapters/messages.js';
 import type { Source } from '../define/sources.js';
+import type { Holder } from '../flow/holder.js';
 
 /** The queues and topics that this process reads, for health checks, metrics and operators. */
 export class Subscriptions {
@@ -31,6 +32,10 @@ export class Subscriptions {
   /** Starts to read the lag of each consumer that has one. */
   readLags(): ReturnType<NonNullable<Consumer['lag']>>[] {
     return [...this.consumers].flatMap((consumer) => consumer.lag?.() ?? []);
+  }
+
+  async redeliver(dead: Holder[]): Promise<void> {
+    await Promise.all([...this.consumers].map((consumer) => consumer.redeliver?.(dead)));
   }
 
   async closeAll(): Promise<void> {

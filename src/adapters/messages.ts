@@ -1,4 +1,5 @@
 import type { MessageLabels } from '../define/sources.js';
+import type { Holder } from '../flow/holder.js';
 import type { OncewardError } from '../request/errors.js';
 
 // What the adapters of all brokers have in common.
@@ -23,5 +24,7 @@ export interface Consumer {
   problem(): string | undefined;
   /** How many records the group has not committed. Only Kafka can tell. */
   lag?(): Promise<{ topic: string; group: string; records: number }>;
+  /** Has the messages that these holders took, and did not acknowledge, delivered again. Kafka moves them by itself. */
+  redeliver?(dead: Holder[]): Promise<void>;
   close(): Promise<void>;
 }

@@ -25,6 +25,8 @@ import { checkWhole } from '../define/definition.js';
 import { hasSteps, isTransition } from '../define/kinds.js';
 import type { Channel } from '../flow/channel.js';
 import type { Clock } from '../flow/clock.js';
+import type { Holder } from '../flow/holder.js';
+import { newHolder } from '../flow/holder.js';
 import { SetupError } from '../request/errors.js';
 import { describeError, type Logger } from '../request/log.js';
 import { checkHashTag, Endpoints } from './endpoints.js';
@@ -42,7 +44,7 @@ export interface ConnectOptions {
   transport?: 'bullmq' | 'kafka' | null | undefined;
   /** The name of the queue or topic. Default: `ONCEWARD_QUEUE`, or `onceward-<app>`, in braces on Redis Cluster. */
   queue?: string | undefined;
-  /** A dead worker's request runs again after about this long. Default: `ONCEWARD_LEASE_MS`, or 15,000. */
+  /** A frozen or unreachable worker's request runs again after about this long. Default: `ONCEWARD_LEASE_MS`, or 15,000. */
   leaseMs?: number | undefined;
   /** Default: `ONCEWARD_POOL_SIZE`, or 10, or more if a command's `concurrency` needs it. */
   poolSize?: number | undefined;
@@ -63,6 +65,9 @@ export interface ConnectOptions {
 export interface Adapters {
   postgres: Postgres;
   log: Logger;
+  holder: Holder;
+  /** How to open a connection outside the pool. PGlite has none. */
+  clientConfig?: ClientConfig | undefined;
   endpoints: Endpoints;
   transport?: Transport;
   /** The name of the app's own queue, if that is on BullMQ. */
@@ -89,7 +94,7 @@ export type OpenAdapters = Adapters & { close(): Promise<void> };
 
 /** Postgres and nothing else, whatever the environment says. */
 export function bareAdapters(postgres: Postgres, log: Logger): Adapters {
-  return { postgres, log, endpoints: new Endpoints(undefined, undefined) };
+  return { postgres, log, holder: newHolder(), endpoints: new Endpoints(undefined, undefined) };
 }
 
 export async function openAdapters(app: App, options: ConnectOptions): Promise<OpenAdapters> {
@@ -106,6 +111,8 @@ export async function openAdapters(app: App, options: ConnectOptions): Promise<O
 
   const { driver, config } = await openDatabase(app, options, statementNames(options, log));
   const postgres = new Postgres(driver, leaseMs);
+  const holder = newHolder();
+  const common = { postgres, log, holder, clientConfig: config, maxTokens };
   try {
     await reach(postgres, config);
     if (!redisTarget) {
@@ -113,24 +120,21 @@ export async function openAdapters(app: App, options: ConnectOptions): Promise<O
       const close = async (): Promise<void> => void (await Promise.all([kafka?.close(), driver.close()]));
       const wokenChannel = config && new NotifyChannel(postgres, config, `${app.name} woken`, log);
       return {
-        postgres,
-        log,
+        ...common,
         channel,
         wokenChannel,
         endpoints: new Endpoints(undefined, kafka),
         transport: topic,
         kafkaTopic: topic && queue,
-        maxTokens,
         close,
       };
     }
     const bullmq = chosen === 'bullmq' ? await import('../accept/transports/bullmq.js') : undefined;
     const ssl = typeof redisTarget === 'string' ? settings.redisSsl() : undefined;
     const redis = await RedisConnection.connect(await dialerOf(redisTarget, ssl), log);
-    const locks = new Locks(redis, app.name, leaseMs);
+    const locks = new Locks(redis, app.name, leaseMs, holder);
     return {
-      postgres,
-      log,
+      ...common,
       redis,
       bullmqQueue: bullmq && queue,
       kafkaTopic: topic && queue,
@@ -139,9 +143,8 @@ export async function openAdapters(app: App, options: ConnectOptions): Promise<O
       channel: new RedisChannel(redis, app.name, 'settled'),
       wokenChannel: new RedisChannel(redis, app.name, 'woken'),
       tokenStore: redisExpiringKeys(redis, app.name, 'token'),
-      maxTokens,
-      endpoints: new Endpoints({ redis, queue, leaseMs, log }, kafka),
-      transport: bullmq ? new bullmq.BullmqTransport({ redis, queue, leaseMs, log }) : topic,
+      endpoints: new Endpoints({ redis, queue, leaseMs, holder, log }, kafka),
+      transport: bullmq ? new bullmq.BullmqTransport({ redis, queue, leaseMs, holder, log }) : topic,
       async close() {
         locks.close();
         redis.close();

@@ -22,6 +22,7 @@ import { deliverNoticesFunction } from '../schedule/notices-sql.js';
 import { dueScopesFunction } from '../schedule/scopes-sql.js';
 import { findSupersededFunction } from '../schedule/superseded-sql.js';
 import { takeSupersessionsFunction } from '../schedule/supersessions-sql.js';
+import { takeOverFunction } from '../schedule/takeover-sql.js';
 import { takeTurnsFunction, tidyThrottlesFunction, turnTimesFunction } from '../schedule/turns-sql.js';
 import { finishRequestFunction, finishRequestsFunction, rescheduleFunction } from '../settle/changes-sql.js';
 import { holdLineFunction, openLineFunction, openLinesFunction, readHeadsFunction } from '../settle/lines-sql.js';
@@ -50,6 +51,7 @@ export const databaseSchema: DatabaseSchema = {
     readyHeadsFunction,
     dueScopesFunction,
     takeDueFunction,
+    takeOverFunction,
     leaveHeadsFunction,
     turnTimesFunction,
     takeTurnsFunction,

@@ -58,6 +58,7 @@ import { ReadAhead } from '../schedule/read-ahead.js';
 import { Scheduler } from '../schedule/scheduler.js';
 import { supersedeChecksOf } from '../schedule/superseded-sql.js';
 import { Supersessions } from '../schedule/supersessions.js';
+import { Takeover } from '../schedule/takeover.js';
 import { Throttles } from '../schedule/throttles.js';
 import type { AfterCommit } from '../settle/reporter.js';
 import { CommitReporter } from '../settle/reporter.js';
@@ -183,7 +184,7 @@ export function wire(app: App, adapters: Adapters): Entrances {
 
   const leases = new Leases(postgres, meter, streaks);
   const failedRuns = new FailedRuns(streaks, leaseMs);
-  const claimer = new Claimer(app, postgres, settler, clock, meter);
+  const claimer = new Claimer(app, postgres, settler, clock, meter, adapters.holder);
   const runner = new LineRunner(app, leaseMs, claimer, leases, executors, settler, connections, failedRuns, throttles);
   const releases = new LineReleases(postgres, locks, failedRuns, () => wakeups.emit('backlogGrew'));
   // PGlite has one session, so a read would only wait for the handlers.
@@ -214,6 +215,15 @@ export function wire(app: App, adapters: Adapters): Entrances {
     waiters,
   );
   const subscriptions = new Subscriptions(app.sources);
+  const takeover = new Takeover(
+    app,
+    postgres,
+    locks,
+    scheduler,
+    releases,
+    (dead) => subscriptions.redeliver(dead),
+    log,
+  );
   const scheduleStore = new ScheduleStore(app, clock);
   const ticks = new TickRecorder(app, postgres, meter, log, afterCommit.requestDue);
   const ticker = new Ticker(app, postgres, scheduleStore, ticks, clock, streaks, log);
@@ -275,6 +285,7 @@ export function wire(app: App, adapters: Adapters): Entrances {
       streaks,
       wakeups,
       ticker,
+      takeover,
     },
   };
 }

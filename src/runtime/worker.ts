@@ -10,11 +10,13 @@ import type { Source } from '../define/sources.js';
 import { EventDispatcher, watchOutbox } from '../events/dispatcher.js';
 import { within } from '../flow/deadline.js';
 import { keepReportingWorker } from '../operate/presence.js';
+import { Liveness } from '../schedule/liveness.js';
 import type { Notices } from '../schedule/notices.js';
 import type { AdmissionPolicy } from '../schedule/policy.js';
 import type { Scheduler } from '../schedule/scheduler.js';
 import type { Supersessions } from '../schedule/supersessions.js';
 import { Sweeper } from '../schedule/sweeper.js';
+import type { Takeover } from '../schedule/takeover.js';
 import type { Throttles } from '../schedule/throttles.js';
 import type { Settler } from '../settle/settler.js';
 import type { Streaks } from '../telemetry/failure-streak.js';
@@ -23,6 +25,7 @@ import type { Wakeups } from './wakeups.js';
 
 // A stop takes this long on top of the drain, for acknowledging deliveries and handing work back.
 const WIND_DOWN_MS = 4000;
+const SIGN_OFF_MS = 300;
 
 /** The stages that a worker feeds. They exist with no worker too, since `execute` and `guard` use them. */
 export interface WorkerParts {
@@ -37,12 +40,13 @@ export interface WorkerParts {
   streaks: Streaks;
   wakeups: Wakeups;
   ticker: Ticker;
+  takeover: Takeover;
 }
 
 /** Starts the loops of a worker: its consumers, its sweeper, its event dispatchers and its reports. */
 export async function startWorker(
   app: App,
-  { postgres, transport, endpoints, log, ticksByHand }: Adapters,
+  { postgres, transport, endpoints, log, ticksByHand, holder, clientConfig }: Adapters,
   {
     admitter,
     subscriptions,
@@ -55,6 +59,7 @@ export async function startWorker(
     streaks,
     wakeups,
     ticker,
+    takeover,
   }: WorkerParts,
   { drainMs, sources }: { drainMs: number; sources: readonly Source[] },
   health: () => Promise<Health>,
@@ -71,6 +76,16 @@ export async function startWorker(
   const wakeDispatchers = (): void => {
     for (const { wakeup } of dispatchers) wakeup.notify();
   };
+
+  // The liveness connection is open from before the first request is taken until the last has been let go.
+  const drained = new AbortController();
+  let watching: Promise<void> | undefined;
+  if (clientConfig) {
+    const liveness = new Liveness(app.name, holder, clientConfig, postgres.leaseMs, takeover, streaks, log);
+    await new Promise<void>((onTried) => {
+      watching = liveness.run(drained.signal, onTried);
+    });
+  }
 
   policy.startWorking();
   throttles.setWorking(true);
@@ -98,6 +113,8 @@ export async function startWorker(
     const ending = Promise.all([scheduler.drain(drainMs), subscriptions.closeAll(), ...loops]);
     // With Postgres stalled, nothing can be handed back. Other workers' sweepers then find the requests when they are due.
     await within(drainMs + WIND_DOWN_MS, 'Stopping', ending).catch(() => undefined);
+    drained.abort();
+    if (watching) await within(SIGN_OFF_MS, 'Signing off', watching).catch(() => undefined);
     log.info({ app: app.name }, 'worker stopped');
   };
   try {

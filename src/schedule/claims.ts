@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { Outage } from '../adapters/postgres/faults.js';
 import type { Postgres } from '../adapters/postgres/postgres.js';
 import type { App } from '../define/app.js';
@@ -7,6 +6,8 @@ import type { Task } from '../execute/executor.js';
 import { firstState } from '../execute/workflow/state.js';
 import { Batcher } from '../flow/batcher.js';
 import type { Clock } from '../flow/clock.js';
+import type { Holder } from '../flow/holder.js';
+import { tokenOf } from '../flow/holder.js';
 import type { PendingRequest } from '../request/stored.js';
 import type { Change } from '../settle/change.js';
 import { contributionOf } from '../settle/change.js';
@@ -40,6 +41,7 @@ export class Claimer {
     private readonly settler: Settler,
     private readonly clock: Clock,
     private readonly meter: Meter,
+    private readonly holder: Holder,
   ) {
     this.batches = new Batcher({ limit: 512, weigh: ({ limit }) => Math.max(limit, 2) }, (runs) => this.send(runs));
   }
@@ -49,7 +51,7 @@ export class Claimer {
   }
 
   private async send(runs: Run[]): Promise<ClaimResult[]> {
-    const fence = randomUUID();
+    const fence = tokenOf(this.holder);
     const lines = runs.map(({ ready, limit }) => ({ line: ready.line, limit, wait: false }));
     const asClaimed = (request: PendingRequest): PendingRequest => ({
       ...request,
@@ -101,21 +103,21 @@ export class Claimer {
   }
 
   private async endExpiredClaims({ session, requests }: LineTransaction, runs: Run[]): Promise<Change[]> {
-    const expired: Task[] = [];
+    const expired: (Task & { takenOver: boolean })[] = [];
     for (const { ready, limit } of runs) {
       for (const request of requests.get(ready.line)?.slice(0, limit) ?? []) {
         const command = this.app.commands.get(request.command);
         if (!command || request.status !== 'running' || request.readyInMs > 0) break;
-        expired.push({ request, command });
+        expired.push({ request, command, takenOver: ready.takenOverAt !== undefined });
       }
     }
     if (expired.length === 0) return [];
     const msSinceOutage = await this.postgres.msSinceAway(session);
-    return expired.map(({ request, command }) => {
+    return expired.map(({ request, command, takenOver }) => {
       this.meter.lostLease('successor');
-      // If Postgres was away since the claim was made, its owner may be blameless.
+      // If Postgres was away since the claim was made, its owner may be blameless. A takeover has ruled that out.
       const claimAgeMs = this.postgres.leaseMs - request.readyInMs;
-      return claimAgeMs > msSinceOutage ? reschedule(request) : afterCrash(request, command);
+      return claimAgeMs > msSinceOutage && !takenOver ? reschedule(request) : afterCrash(request, command);
     });
   }
 }

@@ -119,6 +119,8 @@ export class Lane {
     const { seq: own } = ready;
     if (where === 'last' && (own === undefined || this.ofTransitions)) this.waiting.push(groupOfLine(ready), ready);
     else if (where === 'last') this.waiting.unshift(groupOfLine(ready), ready, ({ seq = 0 }) => seq < Number(own));
+    else if (ready.takenOverAt)
+      this.waiting.unshift(groupOfLine(ready), ready, ({ takenOverAt }) => takenOverAt !== undefined);
     // A throttle wakes the oldest first, and their turns go stale in that order.
     else this.waiting.unshift(groupOfLine(ready), ready, ready.hasTurn ? ({ hasTurn }) => hasTurn === true : undefined);
     this.count(ready, 1);

@@ -226,8 +226,8 @@ export class AdmissionPolicy {
     return served.map((scope) => ({ command, scope, lines }));
   }
 
-  private isUrgent({ line, hasTurn }: ReadyLine): boolean {
-    return this.awaited.has(line) || (this.isWorker && hasTurn === true);
+  private isUrgent({ line, hasTurn, takenOverAt }: ReadyLine): boolean {
+    return this.awaited.has(line) || (this.isWorker && (hasTurn === true || takenOverAt !== undefined));
   }
 
   /** A run that waits for a nested call lends it its slot. A command that calls itself would otherwise wait for ever. */

@@ -26,6 +26,8 @@ export interface ReadyLine {
   readonly seq?: number | undefined;
   /** The sweeper has brought it, as the oldest of its scope that waited in Postgres. */
   readonly swept?: boolean;
+  /** When it was taken over from a dead worker, where it had its turn already. */
+  takenOverAt?: number | undefined;
   /** A throttle has given its head a turn, which is lost unless it runs soon. */
   hasTurn?: boolean;
 }

@@ -17,6 +17,7 @@ import type { Throttles } from './throttles.js';
 
 const AFTER_CUT_OFF_MS = 2000;
 const ROOM_WAIT_MS = 500;
+const TAKE_AGAIN_MS = 500;
 
 /** Where a line that this process has taken on stands. */
 type LineState =
@@ -214,15 +215,21 @@ export class Scheduler {
     const refused: Line[] = [];
     const ended: Record<RunResult['kind'], Line[]> = { ran: [], contested: [], failed: [] };
     for (const [index, result] of results.entries()) {
-      const { line } = (batch.runs[index] as Run).ready;
+      const { ready } = batch.runs[index] as Run;
+      const { line } = ready;
       const next = result.kind === 'ran' ? this.continuation(line, result) : undefined;
+      // This run has only counted the dead worker's claim, so the request has not had its turn yet.
+      if (next && counts[index] === 0) next.takenOverAt = ready.takenOverAt;
       if (!next) ended[result.kind].push(line);
       else if (this.policy.admits(next)) onward.push(next);
       else {
         this.policy.left(next);
         refused.push(line);
       }
-      if (result.kind === 'contested') this.meter.contended('postgres');
+      if (result.kind !== 'contested') continue;
+      this.meter.contended('postgres');
+      // Postgres notices a dead client only when that client's statement has ended.
+      if (ready.takenOverAt && startedAt - ready.takenOverAt < this.leaseMs) this.offerLater(ready, TAKE_AGAIN_MS);
     }
     if (ended.failed.length + refused.length > 0) this.track(this.handBack([...ended.failed, ...refused]));
     if (ended.contested.length > 0) this.track(this.unlock(ended.contested));
@@ -274,14 +281,12 @@ export class Scheduler {
     this.forget(ready.line);
     if (!ready.claimFirst) return;
     // The holder may be dead, and the sweeper will not bring this line again for a whole lease.
-    const offerAgain = (): void => {
-      if (this.policy.working)
-        this.offer(
-          { line: ready.line, scope: ready.scope, command: ready.command.name },
-          { ...ready, ignoreLock: true },
-        );
-    };
-    setTimeout(offerAgain, Math.min(waitMs, this.leaseMs)).unref();
+    this.offerLater({ ...ready, ignoreLock: true }, Math.min(waitMs, this.leaseMs));
+  }
+
+  private offerLater(ready: ReadyLine, afterMs: number): void {
+    const { line, scope, command } = ready;
+    setTimeout(() => this.policy.working && this.offer({ line, scope, command: command.name }, ready), afterMs).unref();
   }
 
   /** An offer that came while the line was busy is admitted afresh. */

@@ -15,7 +15,7 @@ export const MUTANTS: Record<string, Mutant> = {
     patches: [
       {
         under: 'esm/schedule/claims.js',
-        find: 'fence = randomUUID()',
+        find: 'fence = tokenOf(this.holder)',
         put: "fence = '00000000-0000-0000-0000-000000000000'",
       },
     ],

@@ -1,5 +1,6 @@
 import { type Job, type JobJson, WaitingError, Worker } from 'bullmq';
 import { pause, within } from '../../flow/deadline.js';
+import { holderOf, tokenOf } from '../../flow/holder.js';
 import { FailureStreak } from '../../telemetry/failure-streak.js';
 import type { Consumer, Receive } from '../messages.js';
 import type { BullmqOptions } from './options.js';
@@ -115,6 +116,8 @@ export function consumeQueue(options: BullmqOptions, receive: Receive): Consumer
     // The check sends INFO, and a worker that is refused it never starts. Without it, delayed jobs run up to 1 s late.
     skipVersionCheck: !redis.answersInfo,
   });
+  // The token of each job's lock begins with the worker's id.
+  Object.assign(worker, { id: tokenOf(options.holder) });
   worker.pacing = { fetches, closing: closing.signal };
   worker.on('error', (error) => {
     worker.pacing.lastError = error;
@@ -128,6 +131,20 @@ export function consumeQueue(options: BullmqOptions, receive: Receive): Consumer
       const { failing } = fetches;
       if (failing?.unready) return failing.problem;
       return worker.isRunning() ? undefined : `The consumer of ${queue} has stopped.`;
+    },
+    async redeliver(dead) {
+      const { client } = redis;
+      const giveBack = async (id: string): Promise<void> => {
+        const token = await client.get(`${worker.toKey(id)}:lock`);
+        if (!token || !dead.includes(holderOf(token))) return;
+        // This fails if another worker has been quicker.
+        await worker
+          .getBackend()
+          .moveJobFromActiveToWait(id, token)
+          .catch(() => undefined);
+      };
+      const active = await client.lrange(worker.toKey('active'), 0, -1);
+      await within(BULLMQ_DEADLINE_MS, 'Giving jobs back', Promise.all(active.map(giveBack)));
     },
     async close() {
       closing.abort();

@@ -1,4 +1,5 @@
 import type { Cluster, Redis, RedisOptions } from 'ioredis';
+import type { Holder } from '../../flow/holder.js';
 import type { Logger } from '../../request/log.js';
 
 /** How long BullMQ may take to add jobs or to close. */
@@ -19,5 +20,6 @@ export interface BullmqOptions {
   /** The queue is a source's or a sink's, so it belongs to another program, which may use BullMQ 5. */
   foreign?: boolean;
   leaseMs: number;
+  holder: Holder;
   log: Logger;
 }

@@ -1,10 +1,10 @@
 import { hash } from 'node:crypto';
-import pg, { type Client, type ClientConfig } from 'pg';
+import type { Client, ClientConfig } from 'pg';
 import type { Channel } from '../../flow/channel.js';
 import type { Logger } from '../../request/log.js';
 import { FailureStreak } from '../../telemetry/failure-streak.js';
+import { clientLike } from './direct-connection.js';
 import type { Queryable } from './driver.js';
-import { CONNECT_TIMEOUT_MS } from './pool-driver.js';
 import { queryRows } from './sql.js';
 
 /** LISTEN and NOTIFY, for an app without Redis. A message is sent after the commit, because NOTIFY serialises commits. */
@@ -38,9 +38,7 @@ export class NotifyChannel implements Channel {
 
   listen(onMessage: (message: string) => void, onGap: () => void): void {
     if (this.closed) return;
-    // pg keeps a pool's password out of enumeration, so a spread alone would lose it.
-    const { config } = this;
-    const client = new pg.Client({ ...config, password: config.password, connectionTimeoutMillis: CONNECT_TIMEOUT_MS });
+    const client = clientLike(this.config);
     this.listener = client;
     let fault: unknown;
     client.on('error', (error) => {
