@@ -38,6 +38,7 @@ export type {
   FollowOptions,
   Health,
   LookupOptions,
+  MigrateOptions,
   Once,
   ServeAdminOptions,
   ServeOptions,

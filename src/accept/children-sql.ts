@@ -1,4 +1,5 @@
 import type { Queryable } from '../adapters/postgres/driver.js';
+import { indexedFunction } from '../adapters/postgres/functions.js';
 import { queryRows } from '../adapters/postgres/sql.js';
 import type { Identity } from '../request/identity.js';
 import { entityText } from '../request/stored.js';
@@ -29,12 +30,32 @@ export async function linkChildren(
   );
 }
 
+/** SQL for the advisory lock that keeps purging apart from joining on Citus. The first key is "keep" in ASCII. */
+export const RESULTS_LOCK = '1801807216, hashtext(_app)';
+
 /**
  * Keeps results that a parent has joined from a purge that is already under way, and so cannot see the parent. That
  * purge deletes the row versions that it has seen, and this replaces them. It gives how many were still there.
  */
-export async function touchResults(transaction: Queryable, seqs: string[]): Promise<number> {
-  const text = `update onceward.finished set attempts = attempts where seq = any(array(
-    select seq from onceward.finished where seq = any($1::bigint[]) order by seq for update)) returning 1`;
-  return (await queryRows(transaction, text, [seqs])).length;
+export const touchResultsFunction = indexedFunction(
+  'touch_results',
+  `(_app text, _seqs bigint[], out kept integer) language plpgsql as $$
+begin
+  update onceward.finished set attempts = attempts where seq = any(array(
+    select seq from onceward.finished where seq = any(_seqs) order by seq for update));
+  get diagnostics kept = row_count;
+end
+$$`,
+  // Citus can neither lock rows of several shards nor name their versions, so a purge and a join take turns.
+  `(_app text, _seqs bigint[], out kept integer) language plpgsql as $$
+begin
+  perform pg_advisory_xact_lock_shared(${RESULTS_LOCK});
+  select count(*) into kept from onceward.finished where seq = any(_seqs);
+end
+$$`,
+);
+
+export async function touchResults(transaction: Queryable, app: string, seqs: string[]): Promise<number> {
+  const text = `select kept from ${touchResultsFunction.name}($1, $2)`;
+  return (await queryRows<{ kept: number }>(transaction, text, [app, seqs]))[0]?.kept ?? 0;
 }

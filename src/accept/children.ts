@@ -95,7 +95,7 @@ export class ChildRecorder {
       return known;
     });
     const final = [...new Set(joined.filter(({ finishedAt }) => finishedAt !== null).map(({ seq }) => seq))];
-    if (final.length > 0 && (await touchResults(transaction, final)) < final.length) {
+    if (final.length > 0 && (await touchResults(transaction, this.app.name, final)) < final.length) {
       throw reject('RESULT_EXPIRED', 'A child was handled before, but its result is no longer kept.');
     }
     return joined;

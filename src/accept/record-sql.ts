@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
+import { SHARE_LOCK_TIMEOUT } from '../adapters/postgres/citus.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
-import { indexedFunction } from '../adapters/postgres/functions.js';
+import { inBothForms, indexedFunction } from '../adapters/postgres/functions.js';
 import { asMs, joinLines, plainArray, queryRows, splitLines } from '../adapters/postgres/sql.js';
 import type { Identity, Line } from '../request/identity.js';
 import type { NewRequest, Submission } from '../request/stored.js';
@@ -17,9 +18,9 @@ export interface Created {
  * Gives each request's number, or null where its id was taken. The arrays hold one member for each request.
  * The primary key of `keys` is what decides that a request is a duplicate.
  */
-export const recordFunction = indexedFunction(
+export const recordFunction = inBothForms(
   'record_requests',
-  `(
+  (distributed) => `(
   _app text, _scopes text[], _ids text[], _commands text[], _inputs text[], _fingerprints text[], _lines bigint[],
   _entities text[], _entities_known boolean[], _due_in_ms float8[], _run_at timestamptz[], _traces text[],
   _if_lost text[], _fences uuid[], _usual_fence uuid
@@ -29,6 +30,7 @@ declare
   _keyed bigint[];
   _all_new boolean;
 begin
+  ${distributed ? SHARE_LOCK_TIMEOUT : ''}
   -- Requests are numbered in arrival order, but their keys go in sorted, so that two batches cannot deadlock.
   with keyed as (
     insert into onceward.keys (seq, app, scope, request_id, command, fingerprint)
@@ -133,6 +135,21 @@ begin
       from onceward.keys k
       where app = _app and scope = sent.scope and request_id = sent.id and fingerprint = sent.fingerprint)
     from unnest(_scopes, _ids, _fingerprints) as sent (scope, id, fingerprint));
+end
+$$`,
+  // A key that its node does not show yet is met when the request is recorded.
+  `(_app text, _scopes text[], _ids text[], _fingerprints text[]) returns text[] language plpgsql as $$
+declare
+  _seqs jsonb;
+begin
+  select jsonb_object_agg(concat_ws(chr(10), scope, request_id, fingerprint), seq) into _seqs
+  from onceward.keys where app = _app and request_id = any(_ids) and scope = any(_scopes);
+  return array(
+    select case when known is not null then coalesce((
+      select line::text from onceward.pending
+      where seq = known and status = 'queued' and ready_at <= statement_timestamp()), '') end
+    from unnest(_scopes, _ids, _fingerprints) as sent (scope, id, fingerprint),
+      cast(_seqs ->> concat_ws(chr(10), scope, id, fingerprint) as bigint) as known);
 end
 $$`,
 );

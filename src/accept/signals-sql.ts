@@ -1,5 +1,6 @@
+import { keyOf } from '../adapters/postgres/distributed-reads.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
-import { indexedFunction } from '../adapters/postgres/functions.js';
+import { inBothForms } from '../adapters/postgres/functions.js';
 import { queryRows } from '../adapters/postgres/sql.js';
 import type { Identity } from '../request/identity.js';
 
@@ -20,17 +21,17 @@ export interface StoredSignal {
 }
 
 /** Stores a signal with a notice. It takes no lock on the request, so a caller's long transaction holds up no workflow. */
-export const sendSignalFunction = indexedFunction(
+export const sendSignalFunction = inBothForms(
   'send_signal',
-  `(_app text, _scope text, _id text, _signal_id text, _command text, _name text, _value text,
+  (distributed) => `(_app text, _scope text, _id text, _signal_id text, _command text, _name text, _value text,
   out result text, out late boolean) language plpgsql as $$
 declare
   _request record;
   _is_full boolean;
 begin
-  select k.command, not exists (select from onceward.pending where seq = k.seq) as final into _request
-  from onceward.keys k where (app, request_id, scope) = (_app, _id, _scope);
-  late := _request.final is true;
+  select seq, command into _request
+  from ${distributed ? keyOf('_app', '_scope', '_id') : 'onceward.keys'} where (app, request_id, scope) = (_app, _id, _scope);
+  late := found and not exists (select from onceward.pending where seq = _request.seq);
   if _request.command <> _command then result := 'other-command'; return; end if;
 
   select count(*) >= ${MAX_WAITING_SIGNALS} into _is_full from onceward.signals

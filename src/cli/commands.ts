@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import type { Health, Once, Server, Worker } from '../define/once.js';
+import type { Health, MigrateOptions, Once, Server, Worker } from '../define/once.js';
 import { isKeyless } from '../http/callers.js';
 import { SetupError } from '../request/errors.js';
 import { describeError, type Logger } from '../request/log.js';
@@ -18,12 +18,12 @@ function databaseUrl(): string {
   throw new SetupError('Set DATABASE_URL, as in postgres://user:password@host:5432/name. Only "dev" runs without it.');
 }
 
-export async function migrate(path: string): Promise<void> {
+export async function migrate(path: string, options: MigrateOptions): Promise<void> {
   const logger = await createLogger('json');
   const app = await loadApp(path);
   const once = await connect(app, { database: databaseUrl(), redis: null, kafka: null, transport: null, logger });
   try {
-    await once.migrate();
+    await once.migrate(options);
     logger.info({ app: app.name }, 'migrated');
   } finally {
     await once.close();

@@ -79,7 +79,8 @@ program
   .command('migrate')
   .description("bring Onceward's schema and the app's own up to date")
   .argument('<APP>', APP)
-  .action(async (path: string) => (await commands()).migrate(path));
+  .option('--distribute', 'spread the tables that grow over a Citus cluster')
+  .action(async (path: string, options: { distribute?: true }) => (await commands()).migrate(path, options));
 addOperatorCommands(program);
 
 function explain(error: unknown): string {

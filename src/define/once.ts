@@ -47,6 +47,11 @@ export interface Health {
   problems: string[];
 }
 
+export interface MigrateOptions {
+  /** Spreads the tables that grow over a Citus cluster. Requests wait while their rows are copied. */
+  distribute?: boolean | undefined;
+}
+
 export interface WorkOptions {
   /** Further sources for this worker to read, besides the app's own. */
   sources?: readonly Source[];
@@ -107,6 +112,7 @@ export interface Once {
   readonly schedules: Schedules;
   /** Brings Onceward's schema, and then the app's own, up to date. Many processes may call it at once. */
   migrate(): Promise<void>;
+  migrate(options: MigrateOptions): Promise<void>;
   /** Records a request and queues it. A duplicate gets the first one's record. */
   submit<Of extends Command>(command: Of, input: InputOf<Of>, options: SubmitOptions): Promise<Receipt<ResultOf<Of>>>;
   submit(command: string, input: unknown, options: SubmitOptions): Promise<Receipt>;

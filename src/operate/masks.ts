@@ -1,3 +1,4 @@
+import { finishedAmong } from '../adapters/postgres/distributed-reads.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { plainArray, queryRows, withinBatchBytes } from '../adapters/postgres/sql.js';
 import type { App } from '../define/app.js';
@@ -64,9 +65,10 @@ const SOURCES = `
     select *, ${withinBatchBytes('octet_length(input)')} as fits from (
       select seqs, member.seq, command,
         case when exists (select from unnest($2::text[]) as name where strpos(input, name) > 0) then input end as input
-      from (select seq, string_agg(listed::text, ',') as seqs from family group by seq) member cross join lateral (
-        select command, input from onceward.pending where seq = member.seq
-        union all select command, input from onceward.finished where seq = member.seq limit 1) request) found) sized`;
+      from (select seq, string_agg(listed::text, ',') as seqs from family group by seq) member join (
+        select seq, command, input from onceward.pending where seq = any(array(select seq from family))
+        union all select seq, command, input from ${finishedAmong('select seq from family', 'input')}
+      ) request using (seq)) found) sized`;
 
 /** Gives a mask for each request. One whose sources are too large to read hides everything. */
 export async function readMasks(

@@ -1,3 +1,4 @@
+import { finishedAmong } from '../adapters/postgres/distributed-reads.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { queryRows } from '../adapters/postgres/sql.js';
 import type { Children, Relative, Shortlist } from '../define/admin.js';
@@ -5,17 +6,20 @@ import type { PageRow } from './paged.js';
 
 const MAX_LISTED = 100;
 
-// Each lateral join has a limit, which keeps it one probe of an index.
-const requestAt = (seq: string): string => `left join lateral (
-  select scope, request_id, command, status, reason from onceward.pending where seq = ${seq}
-  union all select scope, request_id, command, status, null from onceward.finished where seq = ${seq}
-  limit 1) r on true`;
+/** SQL for the links `c` that meet `condition`, each with the request `r` that its column `end` names. */
+const linksTo = (end: string, condition: string): string => `onceward.children c
+  left join lateral (select * from onceward.pending where seq = c.${end} limit 1) p on true
+  left join ${finishedAmong(`select ${end} from onceward.children where ${condition}`)} f on f.seq = c.${end}
+  cross join lateral (
+    select coalesce(p.scope, f.scope), coalesce(p.request_id, f.request_id), coalesce(p.command, f.command),
+      coalesce(p.status, f.status), p.reason) as r (scope, request_id, command, status, reason)
+  where c.${condition}`;
 
 const LINK = `c.step, c.awaited, not c.created as joined, coalesce(r.status, 'expired') as status, r.reason`;
 
 const LINKED = `
   select c.request_id as "requestId", c.scope, c.command, ${LINK}, c.child_seq, c.position
-  from onceward.children c ${requestAt('c.child_seq')} where c.parent_seq = $1`;
+  from ${linksTo('child_seq', 'parent_seq = $1')}`;
 const ORDER = `array_position('{parked,running,queued,rejected,cancelled,succeeded,expired}', status), child_seq, position`;
 const hasChildren = (seq: string): string =>
   `exists (select from (select parent_seq from onceward.children) own where parent_seq = ${seq} offset 0)`;
@@ -34,7 +38,7 @@ const PAGE_OF_CHILDREN = `
 
 const PARENTS = `
   select r.request_id as "requestId", r.scope, r.command, ${LINK}, true as "hasChildren", count(*) over ()::int as total
-  from onceward.children c ${requestAt('c.parent_seq')} where c.child_seq = $1 and r.status is not null
+  from ${linksTo('parent_seq', 'child_seq = $1')} and r.status is not null
   order by c.created desc, c.parent_seq desc limit ${MAX_LISTED}`;
 
 export async function readChildren(on: Queryable, seq: string): Promise<Children> {

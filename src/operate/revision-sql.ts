@@ -1,3 +1,4 @@
+import { finishedAmong } from '../adapters/postgres/distributed-reads.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { queryRows } from '../adapters/postgres/sql.js';
 import type { ParkReason, Status } from '../request/record.js';
@@ -26,7 +27,7 @@ export async function readRevision(on: Queryable, seq: string): Promise<CurrentR
     on,
     `select ${revisionOf('request')} as revision, status, reason from (
        select seq, status, reason, fence from onceward.pending_now_2 where seq = $1
-       union all select seq, status, null, null from onceward.finished where seq = $1) request`,
+       union all select seq, status, null, null from ${finishedAmong('select $1::bigint')}) request`,
     [seq],
   );
   return row;

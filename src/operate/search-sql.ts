@@ -35,7 +35,10 @@ const MATCHES = `app = $1 and ($2::bigint is null or seq < $2) and ($4::text is 
   and ($10::timestamptz is null or created_at >= $10)
   and ($11::timestamptz is null or created_at < $11 and seq < ${NUMBER_A_DAY_LATER})
   and ($5 is null or seq = any(array(
-    select seq from onceward.keys where app = $1 and request_id = $5 and ($4 is null or scope = $4))))`;
+    -- Citus reads a materialized query apart, and would otherwise refuse to join two tables that it spreads differently.
+    with own as materialized (
+      select seq from onceward.keys where app = $1 and request_id = $5 and ($4 is null or scope = $4))
+    select seq from own)))`;
 
 // This lets indexes find the parked requests among any number of others.
 const PARKED_BY_INDEX = `($8 is distinct from 'parked' and $9 is null and $13 is not true

@@ -1,3 +1,4 @@
+import { finishedAmong, keysOf } from '../adapters/postgres/distributed-reads.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { indexedFunction } from '../adapters/postgres/functions.js';
 import { queryRows, withinBatchBytes } from '../adapters/postgres/sql.js';
@@ -7,28 +8,46 @@ import type { Identity } from '../request/identity.js';
 import type { KnownRequest } from '../request/stored.js';
 import { SUSPENDED } from './suspension-sql.js';
 
-// Each lateral join has a limit, which keeps it one probe of an index.
-export const findRequestsFunction = indexedFunction(
-  'find_requests',
-  `(_app text, _scopes text[], _ids text[], _kept_ms float8) returns table (
+const FIND_REQUESTS = `(_app text, _scopes text[], _ids text[], _kept_ms float8) returns table (
   index integer, seq bigint, command text, fingerprint text, status text, reason text, outcome text, attempts integer,
   line bigint, "createdAt" float8, "finishedAt" float8, "readyInMs" float8, "keptForMs" float8,
   suspended text, progress text
-) language plpgsql stable as $$
-#variable_conflict use_column
-begin
-  return query
-  select wanted.index::int, k.seq, k.command, k.fingerprint, coalesce(p.status, f.status), p.reason, f.outcome,
+) language plpgsql`;
+
+const FOUND = `select wanted.index::int, k.seq, k.command, k.fingerprint, coalesce(p.status, f.status), p.reason, f.outcome,
     coalesce(p.attempts + (p.status = 'running')::int, f.attempts, 0), p.line,
     floor(date_part('epoch', k.created_at) * 1000), floor(date_part('epoch', f.finished_at) * 1000), p.ready_in_ms,
     _kept_ms - floor(date_part('epoch', statement_timestamp() - f.finished_at) * 1000),
     ${SUSPENDED}, coalesce(p.progress, f.progress)
-  from unnest(_scopes, _ids) with ordinality as wanted (scope, id, index)
+  from unnest(_scopes, _ids) with ordinality as wanted (scope, id, index)`;
+const PENDING = 'left join lateral (select * from onceward.pending_now_2 where seq = k.seq limit 1) p on true';
+const IS_KEPT = `f.finished_at > statement_timestamp() - _kept_ms * interval '1 ms'`;
+
+export const findRequestsFunction = indexedFunction(
+  'find_requests',
+  // Each lateral join has a limit, which keeps it one probe of an index.
+  `${FIND_REQUESTS} stable as $$
+#variable_conflict use_column
+begin
+  return query ${FOUND}
   cross join lateral (
     select * from onceward.keys where app = _app and scope = wanted.scope and request_id = wanted.id limit 1) k
-  left join lateral (select * from onceward.pending_now_2 where seq = k.seq limit 1) p on true
-  left join lateral (select * from onceward.finished where seq = k.seq and p.seq is null limit 1) f
-    on f.finished_at > statement_timestamp() - _kept_ms * interval '1 ms';
+  ${PENDING}
+  left join lateral (select * from onceward.finished where seq = k.seq and p.seq is null limit 1) f on ${IS_KEPT};
+end
+$$`,
+  // The tables are read in the order in which a request passes through them, each with a later snapshot.
+  `${FIND_REQUESTS} as $$
+#variable_conflict use_column
+declare
+  _keys onceward.keys[] := array(select distinct k from ${keysOf('_app', '_scopes', '_ids')} k);
+begin
+  return query ${FOUND}
+  join unnest(_keys) k on (k.scope, k.request_id) = (wanted.scope, wanted.id)
+  ${PENDING}
+  left join ${finishedAmong('select seq from unnest(_keys) where expired_at is null', 'outcome')} f
+    on f.seq = k.seq and ${IS_KEPT}
+  order by wanted.index;
 end
 $$`,
 );
@@ -68,7 +87,8 @@ export async function findRequests(on: Queryable, app: App, wanted: Identity[]):
 export async function readInput(on: Queryable, seq: string): Promise<string | null> {
   const [row] = await queryRows<{ input: string }>(
     on,
-    'select input from onceward.pending where seq = $1 union all select input from onceward.finished where seq = $1',
+    `select input from onceward.pending where seq = $1
+     union all select input from ${finishedAmong('select $1::bigint', 'input')}`,
     [seq],
   );
   return row?.input ?? null;

@@ -14,6 +14,7 @@ import type {
   FollowOptions,
   Health,
   LookupOptions,
+  MigrateOptions,
   Once,
   ServeAdminOptions,
   ServeOptions,
@@ -39,6 +40,7 @@ import { checkWatchTtl } from '../results/follow-tokens.js';
 import { type ConnectOptions, type OpenAdapters, openAdapters } from './adapters.js';
 import { Calls } from './calls.js';
 import { migrate } from './database-schema.js';
+import { checkMachines } from './distribution.js';
 import { Maintenance } from './maintenance.js';
 import { Readiness } from './readiness.js';
 import { Servers } from './servers.js';
@@ -97,8 +99,8 @@ export class Connection {
     );
   }
 
-  readonly migrate = (): Promise<void> =>
-    this.calls.run(() => migrate(this.app, this.adapters.postgres, this.adapters.log));
+  readonly migrate = (options?: MigrateOptions): Promise<void> =>
+    this.calls.run(() => migrate(this.app, this.adapters.postgres, this.adapters.log, options));
 
   readonly submit = (command: Command | string, input: unknown, options: SubmitOptions): Promise<Receipt> => {
     // A handler that waits for the queue could wait for the very slots and connections that it and its like hold.
@@ -173,6 +175,7 @@ export class Connection {
     this.calls.run(async () => {
       const drainMs = checkWhole('drainMs', options.drainMs ?? settings.drainMs(), 0);
       await this.calls.ready();
+      await checkMachines(this.adapters.postgres, this.app, this.stages.userDatabase);
       if (this.worker) throw new SetupError('This connection has a worker already. Stop it, or connect again.');
       const starting = detached(() =>
         startWorker(

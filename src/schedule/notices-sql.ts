@@ -1,5 +1,6 @@
+import { keyOf } from '../adapters/postgres/distributed-reads.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
-import { indexedFunction } from '../adapters/postgres/functions.js';
+import { inBothForms } from '../adapters/postgres/functions.js';
 import { queryRows } from '../adapters/postgres/sql.js';
 import { decideWaitFunction } from '../execute/workflow/waits-sql.js';
 import type { Identity, Line } from '../request/identity.js';
@@ -14,9 +15,11 @@ export interface Woken extends Identity {
  * Acts on up to `_limit` notices. The signal or the child's end behind each has committed, so a workflow that is not
  * suspended now will see it when it looks. A notice whose workflow is locked is kept, since that one may have looked already.
  */
-export const deliverNoticesFunction = indexedFunction(
+export const deliverNoticesFunction = inBothForms(
   'deliver_notices',
-  `(_app text, _limit integer, out delivered integer, out kept integer, out woken json[]) language plpgsql as $$
+  (
+    distributed,
+  ) => `(_app text, _limit integer, out delivered integer, out kept integer, out woken json[]) language plpgsql as $$
 declare
   _notice record;
   _request record;
@@ -25,7 +28,8 @@ begin
   kept := 0;
   for _notice in
     select array_agg(id) as ids, coalesce(n.seq, (
-      select k.seq from onceward.keys k where (k.app, k.request_id, k.scope) = (_app, n.request_id, n.scope))) as seq
+      select k.seq from ${distributed ? keyOf('_app', 'n.scope', 'n.request_id') : 'onceward.keys'} k
+      where (k.app, k.request_id, k.scope) = (_app, n.request_id, n.scope))) as seq
     from (select * from onceward.notices where app = _app order by id limit _limit for update skip locked) n
     group by 2 order by min(id)
   loop

@@ -1,6 +1,6 @@
 import type { QueryConfig } from 'pg';
 import type { Queryable } from '../adapters/postgres/driver.js';
-import { expectRows, indexedFunction } from '../adapters/postgres/functions.js';
+import { expectRows, inBothForms, indexedFunction } from '../adapters/postgres/functions.js';
 import { reusable } from '../adapters/postgres/prepared.js';
 import { joinLines, plainArray, splitLines, statement } from '../adapters/postgres/sql.js';
 import { entityText } from '../request/stored.js';
@@ -13,9 +13,9 @@ const notifyParents = (seqs: string): string => `insert into onceward.notices (a
   "finishedAt" := floor(date_part('epoch', statement_timestamp()) * 1000);`;
 
 /** Moves requests to `finished`, and leaves a notice for their parents. If one fence has changed, the transaction cannot commit. */
-export const finishRequestsFunction = indexedFunction(
+export const finishRequestsFunction = inBothForms(
   'finish_requests',
-  `(
+  () => `(
   _seqs bigint[], _fences uuid[], _statuses text[], _outcomes text[], _attempts integer[],
   out "finishedAt" float8, out "hasNotices" boolean
 ) language plpgsql set enable_nestloop = off as $$
@@ -38,9 +38,9 @@ $$`,
 );
 
 /** Finishes one request, as every handler does. It needs no join, and so takes a fifth less time than a batch of one. */
-export const finishRequestFunction = indexedFunction(
+export const finishRequestFunction = inBothForms(
   'finish_request',
-  `(_seq bigint, _fence uuid, _status text, _outcome text, _attempts integer,
+  () => `(_seq bigint, _fence uuid, _status text, _outcome text, _attempts integer,
   out "finishedAt" float8, out "hasNotices" boolean) language plpgsql as $$
 begin
   with settled as (

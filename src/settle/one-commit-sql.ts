@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { indexedFunction } from '../adapters/postgres/functions.js';
+import { SHARE_LOCK_TIMEOUT } from '../adapters/postgres/citus.js';
+import { inBothForms } from '../adapters/postgres/functions.js';
 import type { Session } from '../adapters/postgres/session.js';
 import { asMs, inMs, joinLines, plainArray, queryRows, splitLines, statement } from '../adapters/postgres/sql.js';
 import type { NewRequest, PendingRequest } from '../request/stored.js';
@@ -13,13 +14,16 @@ import { writeChanges } from './changes-sql.js';
  * where its id was taken. `blocked` has the lines on which nothing may run: another transaction has them, a recorded
  * request is ahead, or a pause covers one of the requests.
  */
-export const takeKeysFunction = indexedFunction(
+export const takeKeysFunction = inBothForms(
   'take_keys',
-  `(_app text, _scopes text[], _ids text[], _commands text[], _fingerprints text[], _lines bigint[], _distinct_lines bigint[],
+  (
+    distributed,
+  ) => `(_app text, _scopes text[], _ids text[], _commands text[], _fingerprints text[], _lines bigint[], _distinct_lines bigint[],
   out seqs bigint[], out blocked bigint[]) language plpgsql as $$
 declare
   _keyed bigint[];
 begin
+  ${distributed ? SHARE_LOCK_TIMEOUT : ''}
   blocked := array(select line from unnest(_distinct_lines) line where not pg_try_advisory_xact_lock(line));
   seqs := array(select nextval('onceward.arrival') from generate_series(1, cardinality(_ids)));
   -- The keys go in sorted, as they do when requests are only recorded, so that two batches cannot deadlock.
@@ -114,9 +118,9 @@ function asPending(request: NewRequest, seq: string, fence: string, nowMs: numbe
   };
 }
 
-export const insertFinishedFunction = indexedFunction(
+export const insertFinishedFunction = inBothForms(
   'insert_finished',
-  `(_app text, _seqs bigint[], _scopes text[], _ids text[], _commands text[], _entities text[], _inputs text[],
+  () => `(_app text, _seqs bigint[], _scopes text[], _ids text[], _commands text[], _entities text[], _inputs text[],
   _statuses text[], _outcomes text[], _attempts integer[]) returns float8 language plpgsql as $$
 begin
   insert into onceward.finished (created_at, app, seq, scope, request_id, command, entity, input, status, outcome, attempts)

@@ -49,6 +49,11 @@ export abstract class Server {
     await this.#child?.kill();
   }
 
+  /** What it has written since its latest start. */
+  get log(): string[] {
+    return this.#child?.lines ?? [];
+  }
+
   describe(): string {
     return this.#child?.describe() ?? '';
   }

@@ -1,5 +1,6 @@
+import { finishedAmong, keyOf } from '../../adapters/postgres/distributed-reads.js';
 import type { Queryable } from '../../adapters/postgres/driver.js';
-import { indexedFunction } from '../../adapters/postgres/functions.js';
+import { inBothForms, indexedFunction } from '../../adapters/postgres/functions.js';
 import { asMs, queryRows, withinBatchBytes } from '../../adapters/postgres/sql.js';
 import type { Schedule } from '../../define/schedule.js';
 import type { Status } from '../../request/record.js';
@@ -25,12 +26,27 @@ export function storedMs(column: string): string {
 
 const LAST_ID = `'${TICK_PREFIX}' || s.name || ':' || to_char(s.last_at at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.MS"Z"')`;
 
+/** The status of a request, or null if it is unknown or has expired. */
+export const statusOfFunction = inBothForms(
+  'status_of',
+  (
+    distributed,
+  ) => `(_app text, _scope text, _id text) returns text language plpgsql strict ${distributed ? '' : 'stable'} as $$
+declare
+  _seq bigint := (
+    select seq from ${distributed ? keyOf('_app', '_scope', '_id') : 'onceward.keys'}
+    where (app, request_id, scope) = (_app, _id, _scope));
+begin
+  return coalesce((select status from onceward.pending where seq = _seq), (
+    select status from ${distributed ? finishedAmong('select _seq where _seq is not null') : 'onceward.finished'}
+    where seq = _seq));
+end
+$$`,
+);
+
 /** The columns of a `StoredSchedule` but for its input, from a row `s`. */
 export const SCHEDULE_COLUMNS = `s.id, s.name, s.scope, s.cron, s.time_zone as "timeZone", s.missed, s.overlap, s.command,
-  ${storedMs('s.next_at')} as "nextAt", (
-    select coalesce(
-      (select status from onceward.pending where seq = k.seq), (select status from onceward.finished where seq = k.seq))
-    from onceward.keys k where k.app = s.app and k.scope = s.scope and k.request_id = ${LAST_ID}) as "lastStatus"`;
+  ${storedMs('s.next_at')} as "nextAt", ${statusOfFunction.name}(s.app, s.scope, ${LAST_ID}) as "lastStatus"`;
 
 /** `_keys` are the digests and the commands that a worker has. It costs one probe of an index for each. */
 export const nextScheduleFunction = indexedFunction(

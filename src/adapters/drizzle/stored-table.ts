@@ -1,4 +1,5 @@
 import { is, SQL, sql } from 'drizzle-orm';
+import { distributionOf } from '../postgres/citus.js';
 import type { Queryable } from '../postgres/driver.js';
 import { prepareValue } from '../postgres/prepare-value.js';
 import { queryRows } from '../postgres/sql.js';
@@ -32,7 +33,7 @@ const known = new WeakMap<TableLayout, StoredTable>();
 
 /** One of the user's tables as Postgres has it, which may differ from what drizzle was told. */
 export class StoredTable {
-  /** Whether `ctid` can be read. A view has none, and a grant on single columns leaves it out. */
+  /** Whether `ctid` can be read. A view has none, a grant on single columns leaves it out, and it repeats across shards. */
   readonly hasLocations: boolean;
   private readonly readAt = performance.now();
   private readonly emptyRow: SQL;
@@ -42,7 +43,8 @@ export class StoredTable {
     const kept = known.get(layout);
     if (kept && performance.now() - kept.readAt < FRESH_MS) return kept;
     const names = [...layout.fields.values()].map(({ name }) => name);
-    const table = new StoredTable(layout, await queryRows<Described>(on, DESCRIBE, [layout.quoted, names]));
+    const described = await queryRows<Described>(on, DESCRIBE, [layout.quoted, names]);
+    const table = new StoredTable(layout, described, (await distributionOf(on, layout.quoted)) !== undefined);
     known.set(layout, table);
     return table;
   }
@@ -50,9 +52,11 @@ export class StoredTable {
   private constructor(
     readonly layout: TableLayout,
     described: Described[],
+    /** Whether Citus keeps it. Its rows can then be locked only one at a time. */
+    readonly distributed: boolean,
   ) {
     const { rowType, hasLocations } = described[0] as Described;
-    this.hasLocations = hasLocations;
+    this.hasLocations = hasLocations && !distributed;
     // With a null in place of this row of nulls, Postgres would check the domains of the columns that are left out.
     this.emptyRow = sql.raw(`row((null::${rowType}).*)::${rowType}`);
     for (const [index, field] of [...layout.fields.values()].entries()) {

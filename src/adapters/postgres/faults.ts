@@ -49,6 +49,16 @@ export function mayBeCausedByUser(state: string): boolean {
   return /^(08...|53200|58P0.|25006)$/.test(state);
 }
 
+const CITUS_CONNECTIONS = /^(adaptive_executor|connection_management|remote_commands|remote_transaction)\.c$/;
+
+/** Whether Citus could not use one of its nodes. Only the source file tells that from a foreign server of the user's. */
+export function isNodeFailure(error: unknown): boolean {
+  const state = sqlState(error);
+  const { file = '' } = Object(error);
+  // It gives no code to the failure of a node that has written in this transaction.
+  return CITUS_CONNECTIONS.test(file) && (isOutageState(state) || (state === 'XX000' && file !== 'remote_commands.c'));
+}
+
 export function isDeadlockState(state: string): boolean {
   return state === '40001' || state === '40P01';
 }
@@ -61,11 +71,12 @@ export function isInterruption(error: unknown): error is Outage | Contention {
   return error instanceof Outage || error instanceof Contention;
 }
 
-/** Whether the cause is surely outside the request: another transaction's lock, or a server that is short of resources. */
+/** Whether the cause is surely outside the request: another transaction's lock, or a server that is short or away. */
 export function isWaitForOthers({ cause }: Outage | Contention): boolean {
   const state = sqlState(cause);
   // Any function can raise the code of a deadlock. Only Postgres' own detector reports it from this routine.
-  return state === LOCK_NOT_AVAILABLE || state.startsWith('53') || Object(cause).routine === 'DeadLockReport';
+  const isDeadlock = Object(cause).routine === 'DeadLockReport';
+  return state === LOCK_NOT_AVAILABLE || state.startsWith('53') || isDeadlock || isNodeFailure(cause);
 }
 
 export const DATABASE_AWAY = 'The database is not available. Send the request again with the same id.';

@@ -2,8 +2,10 @@ import { backoffMs } from '../../flow/backoff.js';
 import { pause } from '../../flow/deadline.js';
 import { SetupError } from '../../request/errors.js';
 import type { Logger } from '../../request/log.js';
+import { distributionOf } from './citus.js';
 import type { Queryable } from './driver.js';
 import { isContention, LOCK_NOT_AVAILABLE, sqlState } from './faults.js';
+import type { SqlFunction } from './functions.js';
 import { ensureSchema, throwNamingRight } from './missing-rights.js';
 import type { Postgres } from './postgres.js';
 import type { DatabaseSchema, Migration } from './schema.js';
@@ -27,6 +29,14 @@ const CREATE_JOURNAL = `
     version integer primary key, name text not null, oldest_code integer not null,
     applied_at timestamptz not null default now())`;
 
+type Step = (transaction: Queryable) => Promise<void>;
+
+/** Spreads tables over a Citus cluster. `check` throws if that cannot be done. */
+export interface Distribution {
+  check: Step;
+  apply: Step;
+}
+
 /** What one try at the next migration came to. */
 type Progress = { kind: 'applied' } | { kind: 'up-to-date' } | { kind: 'blocked'; by: string };
 
@@ -38,25 +48,44 @@ export class Migrator {
     private readonly log: Logger,
   ) {}
 
-  /** Each migration commits alone, so a run that is cut off resumes. `afterwards` joins the last transaction. */
-  async migrate(afterwards?: (transaction: Queryable) => Promise<void>): Promise<void> {
+  /**
+   * Each migration commits alone, so a run that is cut off resumes. `afterwards` joins the transaction that installs
+   * the functions. `distribution` comes last.
+   */
+  async migrate(afterwards?: Step, distribution?: Distribution): Promise<void> {
     try {
-      await this.applyMigrations();
+      await this.untilDone(() => this.applyNext());
       await this.exclusively(async (session) => {
-        for (const { createStatement } of await missingFunctions(session, this.schema)) {
-          await session.query({ text: createStatement });
-        }
+        const distributed = (await distributionOf(session, 'onceward.keys')) !== undefined;
+        await installFunctions(session, await missingFunctions(session, this.schema), distributed);
         await afterwards?.(session);
       });
+      if (distribution) await this.distribute(distribution);
     } catch (error) {
       throwNamingRight(error, 'migrate');
     }
   }
 
-  private async applyMigrations(): Promise<void> {
+  /** The functions change first, since their forms for Citus also work on plain tables, and not the other way round. */
+  private async distribute({ check, apply }: Distribution): Promise<void> {
+    await this.exclusively(async (session) => {
+      await check(session);
+      const changing = this.schema.functions.filter(({ distributedStatement }) => distributedStatement);
+      await installFunctions(session, changing, true);
+    });
+    await this.untilDone(() =>
+      this.exclusively(async (session) => {
+        await session.query({ text: `set local lock_timeout = ${TABLE_LOCK_TIMEOUT_MS}` });
+        await apply(session);
+        return { kind: 'up-to-date' };
+      }),
+    );
+  }
+
+  private async untilDone(step: () => Promise<Progress>): Promise<void> {
     const deadline = performance.now() + TIMEOUT_MS;
     for (let failures = 0; ; ) {
-      const progress = await this.applyNext().catch(asBlocked);
+      const progress = await step().catch(asBlocked);
       if (progress.kind === 'up-to-date') return;
       if (progress.kind === 'applied') {
         failures = 0;
@@ -132,6 +161,20 @@ const RUNNING_BUILDS = `
 const INVALID_INDEXES = `
   select relname as name from pg_index join pg_class on pg_class.oid = indexrelid
   where relnamespace = 'onceward'::regnamespace and not indisvalid and relname = any($1)`;
+
+async function installFunctions(
+  transaction: Queryable,
+  functions: readonly SqlFunction[],
+  distributed: boolean,
+): Promise<void> {
+  if (functions.length === 0) return;
+  // They run on the coordinator alone. Citus would copy them to its nodes, which lack the tables that they name.
+  await transaction.query({ text: 'set local citus.enable_ddl_propagation = off' });
+  for (const { createStatement, distributedStatement } of functions) {
+    await transaction.query({ text: (distributed && distributedStatement) || createStatement });
+  }
+  await transaction.query({ text: 'set local citus.enable_ddl_propagation = default' });
+}
 
 async function noteApplied(on: Queryable, { version, name, oldestCode }: Migration): Promise<void> {
   const text = 'insert into onceward.migrations values ($1, $2, $3) on conflict do nothing';

@@ -6,6 +6,7 @@ import {
   IDLE_TOO_LONG,
   INSUFFICIENT_PRIVILEGE,
   isDeadlockState,
+  isNodeFailure,
   isOutageState,
   LOCK_NOT_AVAILABLE,
   mayBeCausedByUser,
@@ -148,7 +149,7 @@ export class Session implements Queryable {
     if (sqlState(lost) === IDLE_TOO_LONG) return lost;
     if (state === IDLE_TOO_LONG) return this.failure;
     const isOutage = isOutageState(state) && !(this.writable && mayBeCausedByUser(state));
-    if (lost || isOutage) return new Outage(this.failure ?? lost);
+    if (lost || isOutage || isNodeFailure(this.failure)) return new Outage(this.failure ?? lost);
     if (this.connection.lostStatements) return new Contention(this.failure ?? thrown);
     if (isDeadlockState(state) || (this.ownsLockTimeout && state === LOCK_NOT_AVAILABLE))
       return new Contention(this.failure);

@@ -1,16 +1,17 @@
-import { and, eq, type SQL, sql } from 'drizzle-orm';
+import { type SQL, sql } from 'drizzle-orm';
 import type { PgTable } from 'drizzle-orm/pg-core';
 import { isSql, StoredTable } from '../../adapters/drizzle/stored-table.js';
-import type { Field, TableLayout } from '../../adapters/drizzle/table-layout.js';
+import type { Field } from '../../adapters/drizzle/table-layout.js';
 import type { UserDatabase } from '../../adapters/drizzle/user-database.js';
 import { expectRows } from '../../adapters/postgres/functions.js';
 import { reusable } from '../../adapters/postgres/prepared.js';
 import type { Session } from '../../adapters/postgres/session.js';
 import { queryRows } from '../../adapters/postgres/sql.js';
 import type { Transaction } from '../../define/database.js';
-import { EXACT_OUTPUT, restoreOutput } from '../../define/exact-output.js';
+import { restoreOutput } from '../../define/exact-output.js';
 import type { EntityId, Machine, Row } from '../../define/machine.js';
 import { chunks, groupBy } from '../../flow/lists.js';
+import { asGiven, GIVEN, givenColumn, isRow, matchesGiven, readOneByOne, readTogether } from './rows-sql.js';
 
 export interface RowAddress {
   id: EntityId;
@@ -33,15 +34,13 @@ export interface RowUpdate {
 
 /**
  * Who checks that an update has matched all its rows. Postgres can stop a commit that is already on its way, but needs
- * a function in Onceward's schema, which the role that `onTransaction` takes may have no right to use. With
- * `process`, the caller must wait for `session.confirm()` before it commits.
+ * a function in Onceward's schema, which the nodes of Citus lack, and which the role that `onTransaction` takes may
+ * have no right to use. With `process`, the caller must wait for `session.confirm()` before it commits.
  */
 export type CountedBy = 'postgres' | 'process';
 
 const comma = sql`, `;
 const MAX_PARAMETERS = 65_535;
-// The names of our own relations and columns have a space, so that they hide none of the user's.
-const GIVEN = '"onceward given"';
 const WRITTEN = '"onceward written"';
 
 /** Reads and writes many of the user's rows with one statement. Values pass through their columns' own mapping. */
@@ -65,9 +64,11 @@ export class MachineRows {
         for (const { key } of address) record[key] = row[key];
         return record;
       });
-      if (this.updateTogether(stored, address, records)) continue;
-      for (const record of records) this.updateAlone(machine.table, address, record);
+      if (!stored.distributed && this.updateTogether(stored, address, records)) continue;
+      const countedBy = stored.distributed ? 'process' : this.countedBy;
+      for (const record of records) this.updateAlone(machine.table, address, record, countedBy);
     }
+    if (stored.distributed) await this.session.confirm();
   }
 
   async insert(table: PgTable, rows: Row[]): Promise<void> {
@@ -130,18 +131,17 @@ export class MachineRows {
     return true;
   }
 
-  private updateAlone(table: PgTable, address: Field[], record: Row): void {
+  private updateAlone(table: PgTable, address: Field[], record: Row, countedBy: CountedBy): void {
     const values = { ...record };
     for (const { key } of address) delete values[key];
-    const thisRow = and(...address.map(({ key, column }) => eq(column, record[key])));
-    const update = this.tx.update(table).set(values).where(thisRow).getSQL();
-    this.sendCounted(sql`with ${sql.raw(WRITTEN)} as (${update} returning 1)`, 1);
+    const update = this.tx.update(table).set(values).where(isRow(address, record)).getSQL();
+    this.sendCounted(sql`with ${sql.raw(WRITTEN)} as (${update} returning 1)`, 1, countedBy);
   }
 
   /** `update` is a WITH clause that defines `WRITTEN`. */
-  private sendCounted(update: SQL, expected: number): void {
+  private sendCounted(update: SQL, expected: number, countedBy = this.countedBy): void {
     const from = sql.raw(`from ${WRITTEN}`);
-    if (this.countedBy === 'postgres') {
+    if (countedBy === 'postgres') {
       this.send(sql`${update} select ${sql.raw(expectRows.name)}(count(*), ${expected}) ${from}`);
       return;
     }
@@ -168,17 +168,8 @@ export class MachineRows {
     const location = stored.hasLocations
       ? 'concat(tableoid, ctid)'
       : `row(${address.map(({ quoted }) => quoted)})::text`;
-    // Postgres does the matching, since only it knows which spellings of an id are equal.
-    const probe = `select ${location} as location, ${list}
-      from ${layout.quoted} where ${matchesGiven(layout, address)} limit 1 ${locking}`;
-    const recordset = stored.recordset(address, wanted);
-    const given = recordset
-      ? sql`select row_number() over () as position, ${sql.raw(asGiven(address))} from ${recordset}`
-      : givenOneByOne(layout, address, wanted);
-    const { rows } = await this.tx.execute<Row>(sql`
-      select ${sql.raw(`${GIVEN}.position::int, ${EXACT_OUTPUT} as former`)}, found.*
-      from (${given}) ${sql.raw(`${GIVEN} cross join lateral (${probe})`)} found`);
-    const former = rows[0]?.former;
+    const reading = { stored, address, wanted, columns: `${location} as location, ${list}`, locking };
+    const { rows, former } = await (stored.distributed ? readOneByOne : readTogether)(this.tx, reading);
     if (typeof former === 'string') this.send(restoreOutput(former));
     const prefix = stored.hasLocations ? '' : layout.quoted;
     const found: (StoredRow | undefined)[] = addresses.map(() => undefined);
@@ -196,26 +187,4 @@ export class MachineRows {
     const { sql: text, params } = this.userDatabase.dialect.sqlToQuery(query);
     this.session.send(reusable({ text, values: params }));
   }
-}
-
-function givenColumn(index: number): string {
-  return `"onceward ${index}"`;
-}
-
-function asGiven(fields: Field[]): string {
-  return fields.map(({ quoted }, index) => `${quoted} as ${givenColumn(index)}`).join();
-}
-
-/** The address must come first among the given columns. */
-function matchesGiven(layout: TableLayout, address: Field[]): string {
-  return address.map(({ quoted }, index) => `${layout.quoted}.${quoted} = ${givenColumn(index)}`).join(' and ');
-}
-
-/** For ids that a recordset cannot carry, such as those whose column maps them to `sql`. Drizzle's `eq` finds each. */
-function givenOneByOne(layout: TableLayout, address: Field[], wanted: Row[]): SQL {
-  const selects = wanted.map((record, index) => {
-    const thisRow = and(...address.map(({ key, column }) => eq(column, record[key])));
-    return sql`${sql.raw(`select ${index + 1} as position, ${asGiven(address)} from ${layout.quoted}`)} where ${thisRow}`;
-  });
-  return sql.join(selects, sql` union all `);
 }

@@ -1,3 +1,4 @@
+import { finishedAmong } from '../../adapters/postgres/distributed-reads.js';
 import type { Queryable } from '../../adapters/postgres/driver.js';
 import { asMs, queryRows } from '../../adapters/postgres/sql.js';
 import type { RequestState } from '../../request/stored.js';
@@ -9,11 +10,11 @@ export const MAX_CHILD_OUTCOME_BYTES = 64 * 1024 * 1024;
 export function readChildren(on: Queryable, parentSeq: string, step: string): Promise<RequestState[]> {
   return queryRows<RequestState>(
     on,
-    `select c.scope, c.request_id as "requestId", c.command, f.status, null as reason, f.attempts, f.progress,
+    `with c as (select * from onceward.children where parent_seq = $1 and awaited and step = $2)
+     select c.scope, c.request_id as "requestId", c.command, f.status, null as reason, f.attempts, f.progress,
        ${asMs('f.created_at')} as "createdAt", ${asMs('f.finished_at')} as "finishedAt",
        case when sum(octet_length(f.outcome)) over () <= ${MAX_CHILD_OUTCOME_BYTES} then f.outcome end as outcome
-     from onceward.children c left join lateral (select * from onceward.finished where seq = c.child_seq limit 1) f on true
-     where c.parent_seq = $1 and c.awaited and c.step = $2 order by c.position`,
+     from c left join ${finishedAmong('select child_seq from c', 'outcome')} f on f.seq = c.child_seq order by c.position`,
     [parentSeq, step],
   );
 }

@@ -83,8 +83,12 @@ export class Deployment {
     if ((await child.exited()) !== 0) throw new Error(child.describe());
   }
 
-  async serve(build) {
-    const line = await this.start(build, 'serve').waitForLine(/"msg":"listening"/);
+  serve(build) {
+    return this.apiOf(this.start(build, 'serve'));
+  }
+
+  async apiOf(child) {
+    const line = await child.waitForLine(/"msg":"listening"/);
     return new Api(JSON.parse(line).url);
   }
 

@@ -10,7 +10,7 @@ import { Callers } from './callers.js';
 import { isPrimary, type RedisDeployment } from './redis.js';
 import { versionOf } from './tools.js';
 
-const APP = fileURLToPath(new URL('./app.ts', import.meta.url));
+export const APP = fileURLToPath(new URL('./app.ts', import.meta.url));
 const LEASE_MS = 5000;
 const REQUESTS_PER_PHASE = 300;
 
@@ -19,16 +19,19 @@ export interface Deployment {
   redis: RedisDeployment | null;
   node?: string;
   /** Runs under load, and returns once the servers have recovered. */
-  fault?(): Promise<unknown>;
+  fault?(stage: Stage): Promise<unknown>;
+  /** SQL that runs once the app's tables exist. */
+  afterTables?: string;
 }
 
 type Stage = Awaited<ReturnType<typeof openStage>>;
 
 /** An API and two workers, set up by the environment, and a connection on a client of the user's own. */
-async function openStage(world: World, { databaseUrl, redis, node = process.execPath }: Deployment) {
+async function openStage(world: World, { databaseUrl, redis, afterTables, node = process.execPath }: Deployment) {
   const pool = new pg.Pool({ connectionString: databaseUrl, max: 2 }).on('error', () => {});
   world.onClose(() => pool.end());
   await pool.query(TABLES);
+  if (afterTables) await pool.query(afterTables);
   const provider = await Provider.start();
   world.onClose(() => provider.close());
   const env = { DATABASE_URL: databaseUrl, REDIS_URL: undefined, ONCEWARD_LEASE_MS: String(LEASE_MS), ...redis?.env };
@@ -52,7 +55,7 @@ export async function runWorkload(world: World, deployment: Deployment) {
   const { callers, api, workers, apiUrl } = stage;
   callers.start();
   await callers.untilAnswered(REQUESTS_PER_PHASE);
-  await deployment.fault?.();
+  await deployment.fault?.(stage);
   await callers.untilAnswered(REQUESTS_PER_PHASE);
   await callers.finish();
 

@@ -1,0 +1,103 @@
+import kafkajs from 'kafkajs';
+import { Provider } from '../execute/workflow/faults/provider.js';
+import { expect, test, until, untilEqual } from '../support/index.js';
+import app, { TABLES } from './rig/app.js';
+import { startKafkaCluster } from './rig/kafka-cluster.js';
+import { APP } from './rig/workload.js';
+
+const TOPIC = 'onceward-mixed';
+const COMMANDS = ['transition', 'handler', 'transition', 'workflow', 'transition'];
+const BATCH = 50;
+const MOST_AHEAD = 1500;
+const patiently = { timeoutMs: 120_000 };
+
+test('three brokers lose a leader and the coordinator under load, and gain partitions', async ({ world }) => {
+  const { brokers, node } = await startKafkaCluster(world);
+  await world.sql(TABLES);
+  await world.connect(app);
+  const provider = await Provider.start();
+  world.onClose(() => provider.close());
+  const env = { KAFKA_BROKERS: String(brokers), KAFKA_PARTITIONS: '3', ONCEWARD_TRANSPORT: 'kafka' };
+  await world.spawn('work', APP, env);
+  await world.spawn('work', APP, env);
+
+  // A kafkajs client may stay broken after its broker has died, so each use has a new one.
+  const kafka = new kafkajs.Kafka({ brokers, logLevel: kafkajs.logLevel.NOTHING, retry: { retries: 1 } });
+  const using = (make, use) =>
+    until(async () => {
+      const client = make();
+      return client
+        .connect()
+        .then(() => use(client))
+        .finally(() => client.disconnect());
+    }, patiently);
+  const admin = (use) => using(() => kafka.admin(), use);
+  const partitionsOf = (topic: string) =>
+    admin(async (client) => (await client.fetchTopicMetadata({ topics: [topic] })).topics[0].partitions);
+  const untilInSync = (topic: string) =>
+    until(async () => (await partitionsOf(topic)).every(({ isr }) => isr.length === 3), patiently);
+  await untilInSync(TOPIC);
+
+  // A producer of another service's, which sends a batch again until it is acknowledged, and every tenth one twice.
+  let sent = 0;
+  let sending = true;
+  const done = () => world.count('effects');
+  const send = (messages) =>
+    using(
+      () => kafka.producer({ createPartitioner: kafkajs.Partitioners.DefaultPartitioner }),
+      (client) => client.send({ topic: TOPIC, messages }),
+    );
+  const producing = (async () => {
+    while (sending) {
+      await until(async () => sent - (await done()) < MOST_AHEAD, patiently);
+      const messages = Array.from({ length: BATCH }, (_, index) => {
+        const n = sent + index;
+        const input = { wallet: `w${n % 97}`, provider: provider.url };
+        return { key: input.wallet, value: JSON.stringify({ request_id: `r${n}`, command: COMMANDS[n % 5], input }) };
+      });
+      await send(messages);
+      if (sent % (10 * BATCH) === 0) await send(messages);
+      sent += BATCH;
+    }
+  })();
+  const untilNewOnesRun = async () => {
+    const goal = sent + 500;
+    await Promise.race([producing, until(async () => (await done()) >= goal, patiently)]);
+  };
+
+  await untilNewOnesRun();
+  // The group's coordinator is the leader of the one partition of `__consumer_offsets`.
+  for (const topic of [TOPIC, '__consumer_offsets']) {
+    await Promise.all([untilInSync(TOPIC), untilInSync('__consumer_offsets')]);
+    const victim = node((await partitionsOf(topic))[0].leader);
+    await victim.crash();
+    await untilNewOnesRun();
+    await victim.start();
+  }
+  await untilNewOnesRun();
+  const inOrderUpTo = await world.sql('select max(substr(request_id, 2)::int) as n from effects');
+  await admin((client) => client.createPartitions({ topicPartitions: [{ topic: TOPIC, count: 6 }] }).then(() => true));
+  await until(
+    async () => (await admin((client) => client.fetchTopicOffsets(TOPIC))).filter(({ high }) => high > 0).length === 6,
+    patiently,
+  );
+  await untilNewOnesRun();
+  sending = false;
+  await producing;
+
+  await untilEqual(() => world.count('onceward.finished'), sent, patiently);
+  expect(await world.sql('select count(*)::int, count(distinct request_id)::int as ids from effects')).toEqual([
+    { count: sent, ids: sent },
+  ]);
+  expect(await world.sql('select sum(balance)::int from wallets')).toEqual([{ sum: sent }]);
+  const workflows = Array.from({ length: sent / 5 }, (_, index) => `r${5 * index + 3}`);
+  expect(workflows.filter((id) => provider.charges(id).length !== 1)).toEqual([]);
+  const overtaken = (upTo: number) =>
+    world.count(`(
+      select n, lag(n) over (partition by wallet order by balance) as before
+      from (select *, substr(request_id, 2)::int as n from effects) numbered where n <= ${upTo}) pairs where before > n`);
+  expect(await overtaken(inOrderUpTo[0].n)).toBe(0);
+  console.log(
+    `${sent} records took effect once. After partitions were added, ${await overtaken(sent)} were overtaken.`,
+  );
+});
