@@ -149,7 +149,7 @@ test('every SQL function is installed by migrate', () => {
   // The testing kit installs its own.
   const product = [...SOURCES].filter(([file]) => !file.startsWith('src/testing/'));
   const declared = product.flatMap(([, source]) =>
-    [...source.matchAll(/const (\w+) = (?:sql|indexed)Function\(/g)].map(([, name]) => name),
+    [...source.matchAll(/const (\w+) = (?:sqlFunction|indexedFunction|inBothForms)\(/g)].map(([, name]) => name),
   );
   const listed = /functions: \[([^\]]*)\]/.exec(SOURCES.get('src/runtime/database-schema.ts') ?? '')?.[1];
   expect(declared.sort()).toEqual(listed?.match(/\w+/g)?.sort());

@@ -7,6 +7,7 @@ interface Helpers {
   onceward: typeof import('../helpers/onceward.js');
   'bare-fastify': typeof import('../helpers/bare-fastify.js');
   throttled: typeof import('../helpers/throttled.js');
+  fleet: typeof import('../helpers/fleet.js');
   provider: typeof import('../helpers/provider.js');
   ticking: typeof import('../helpers/ticking.js');
 }
@@ -20,6 +21,7 @@ export interface Helper<Name extends keyof Helpers> {
   /** One call at a time. */
   call: Call<Helpers[Name]>;
   end(): Promise<void>;
+  kill(): Promise<void>;
 }
 
 /** Starts a file of helpers/ as a second process. If that fails, so does the trial. */
@@ -28,12 +30,16 @@ export function startHelper<Name extends keyof Helpers>(file: Name, nodeFlags: s
     execArgv: [...process.execArgv, ...nodeFlags],
   });
   const exit = once(child, 'exit').then(([code, signal]) => {
-    if (code !== 0) throw new Error(`The ${file} process ended with ${signal ?? code}.`);
+    if (code !== 0 && !child.killed) throw new Error(`The ${file} process ended with ${signal ?? code}.`);
   });
   return {
     async call(name, ...args) {
       child.send([name, args]);
       return (await once(child, 'message'))[0].value;
+    },
+    kill() {
+      child.kill('SIGKILL');
+      return exit;
     },
     end() {
       child.disconnect();

@@ -67,9 +67,55 @@ const figures = (rows: [string, string, Reading, Reading?][]): string =>
     rows.map(([label, suite, of, over]) => [label, cell(suite, of, over)]),
   );
 
+const LOADS = [1000, 10_000, 100_000];
+const DAY_SECONDS = 86_400;
+const [RESULT_DAYS, KEY_DAYS] = [7, 97];
+
+/** Multiplies the measured costs of one command by each load. */
+function sizing(): string {
+  const cost = (suite: string, of: Reading): number => median(valuesOf(savedResults(suite), of));
+  const row = (label: string, each: number): string[] => [label, ...LOADS.map((load) => formatNumber(load * each))];
+  const kinds = Object.entries({ handlers: 'handlers', 'shared handlers': 'shared', transitions: 'transitions' });
+  const perKind = (label: string, figure: string): string[][] =>
+    kinds.map(([kind, name]) => row(`${label}, for ${kind}`, cost('uniform', [name, figure]) / 1e6));
+  const kept = (figure: string, days: number): number =>
+    (cost('storage', ['request', figure]) * days * DAY_SECONDS) / 1e12;
+  return table(
+    ['Requests a second', ...LOADS.map(formatNumber)],
+    [
+      ...perKind('Cores of Postgres', 'Postgres CPU µs'),
+      ...perKind('Cores of Node', 'Node CPU µs'),
+      ...perKind('MB of WAL a second', 'WAL bytes'),
+      row(`TB of results, kept for ${RESULT_DAYS} days`, kept('Bytes of input and result', RESULT_DAYS)),
+      row(`TB of keys, kept for ${KEY_DAYS} days`, kept('Bytes of key', KEY_DAYS)),
+    ],
+  );
+}
+
+const TAKEOVERS = {
+  light: 'Under a light load',
+  backlog: 'Behind 20,000 requests',
+  'backlog-no-redis': 'The same, with no Redis',
+};
+
 /** Each gives the Markdown for the marker of its name. */
 export const PAGE_TABLES: Record<string, () => string> = {
   machine: () => `${savedResults('uniform').machine}.`,
+  sizing,
+  workers: () =>
+    table(
+      ['Workers', RATE, '÷ one worker', 'Postgres CPU µs', 'WAL bytes'],
+      ['1', '2', '4', '8'].map((name) => [
+        name,
+        ...against('workers', name, '1'),
+        ...['Postgres CPU µs', 'WAL bytes'].map((figure) => cell('workers', [name, figure])),
+      ]),
+    ),
+  takeover: () =>
+    table(
+      ['', 'Ms until the last runs elsewhere'],
+      Object.entries(TAKEOVERS).map(([name, label]) => [label, cell('takeover', [name, 'Takeover, ms'])]),
+    ),
   rates: () =>
     table(
       ['', RATE, '÷ the recipe', ...COSTS],

@@ -2,6 +2,7 @@ import type { Suite } from '../harness/suite.js';
 import { calls } from './calls.js';
 import { distance } from './distance.js';
 import { duplicates } from './duplicates.js';
+import { takeover, workers } from './fleet.js';
 import { http } from './http.js';
 import { idle, large, memory, storage } from './large.js';
 import { latency, paced } from './latency.js';
@@ -19,4 +20,5 @@ export const SUITES: Suite[] = [
   ...[signal, sleeps, waiting, children, streams],
   ...[tenantHandlers, tenantTransitions],
   ...[smallTenant, throttle, schedules],
+  ...[workers, takeover],
 ];

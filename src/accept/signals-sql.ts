@@ -1,8 +1,8 @@
-import { keyOf } from '../adapters/postgres/distributed-reads.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { inBothForms } from '../adapters/postgres/functions.js';
 import { queryRows } from '../adapters/postgres/sql.js';
 import type { Identity } from '../request/identity.js';
+import { keyOf } from '../results/distributed-sql.js';
 
 /** The most signals that may wait for one request without having been taken. */
 export const MAX_WAITING_SIGNALS = 1000;

@@ -1,10 +1,10 @@
-import { finishedAmong } from '../adapters/postgres/distributed-reads.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { plainArray, queryRows, withinBatchBytes } from '../adapters/postgres/sql.js';
 import type { App } from '../define/app.js';
 import { groupBy } from '../flow/lists.js';
 import { Mask } from '../request/hide.js';
 import { isGuard } from '../request/identity.js';
+import { finishedAmong } from '../results/distributed-sql.js';
 
 const MOST_GENERATIONS = 8;
 

@@ -1,7 +1,7 @@
-import { finishedAmong } from '../adapters/postgres/distributed-reads.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { queryRows } from '../adapters/postgres/sql.js';
 import type { Children, Relative, Shortlist } from '../define/admin.js';
+import { finishedAmong } from '../results/distributed-sql.js';
 import type { PageRow } from './paged.js';
 
 const MAX_LISTED = 100;

@@ -1,9 +1,9 @@
 import { RESULTS_LOCK } from '../accept/children-sql.js';
-import { keyOf } from '../adapters/postgres/distributed-reads.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
 import type { SqlFunction } from '../adapters/postgres/functions.js';
 import { inBothForms, sqlFunction } from '../adapters/postgres/functions.js';
 import { inMs, queryRows } from '../adapters/postgres/sql.js';
+import { keyOf } from '../results/distributed-sql.js';
 
 /** Removes up to `limit` rows that are older than `ageMs`. Locked rows are skipped, so any number may run at once. */
 export type Purge = (on: Queryable, app: string, ageMs: number, limit: number) => Promise<number>;

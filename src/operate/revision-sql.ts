@@ -1,7 +1,7 @@
-import { finishedAmong } from '../adapters/postgres/distributed-reads.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { queryRows } from '../adapters/postgres/sql.js';
 import type { ParkReason, Status } from '../request/record.js';
+import { finishedAmong } from '../results/distributed-sql.js';
 
 /**
  * SQL for the revision of a row that has `seq`, `status` and `fence`. It is derived from what every release writes,

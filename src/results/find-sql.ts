@@ -1,4 +1,3 @@
-import { finishedAmong, keysOf } from '../adapters/postgres/distributed-reads.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { indexedFunction } from '../adapters/postgres/functions.js';
 import { queryRows, withinBatchBytes } from '../adapters/postgres/sql.js';
@@ -6,6 +5,7 @@ import type { App } from '../define/app.js';
 import type { RefusalCode } from '../request/errors.js';
 import type { Identity } from '../request/identity.js';
 import type { KnownRequest } from '../request/stored.js';
+import { finishedAmong, keysOf } from './distributed-sql.js';
 import { SUSPENDED } from './suspension-sql.js';
 
 const FIND_REQUESTS = `(_app text, _scopes text[], _ids text[], _kept_ms float8) returns table (

@@ -10,11 +10,6 @@ import {
 } from '../accept/ticks/ticks-sql.js';
 import { applyAppMigrations, readAppMigrations } from '../adapters/drizzle/migrations.js';
 import { refuseCommitFunction } from '../adapters/postgres/commit-guard.js';
-import {
-  awaitCommitsFunction,
-  readFinishedFunction,
-  readKeysFunction,
-} from '../adapters/postgres/distributed-reads.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { expectRows } from '../adapters/postgres/functions.js';
 import { Migrator } from '../adapters/postgres/migrator.js';
@@ -28,6 +23,7 @@ import { countActiveFunction, countLaterFunction } from '../operate/pending-coun
 import { deleteKeysFunction, purgeResultsFunction, purgeTombstonesFunction } from '../operate/retention-sql.js';
 import { measureBacklogFunction } from '../operate/waiting-counts-sql.js';
 import type { Logger } from '../request/log.js';
+import { awaitCommitsFunction, readFinishedFunction, readKeysFunction } from '../results/distributed-sql.js';
 import { findRequestsFunction } from '../results/find-sql.js';
 import { leaveHeadsFunction, takeDueFunction } from '../schedule/due-sql.js';
 import { readyHeadsFunction } from '../schedule/heads-sql.js';
@@ -40,12 +36,13 @@ import { takeTurnsFunction, tidyThrottlesFunction, turnTimesFunction } from '../
 import { finishRequestFunction, finishRequestsFunction, rescheduleFunction } from '../settle/changes-sql.js';
 import { holdLineFunction, openLineFunction, openLinesFunction, readHeadsFunction } from '../settle/lines-sql.js';
 import { insertFinishedFunction, takeKeysFunction } from '../settle/one-commit-sql.js';
-import { distribution } from './distribution.js';
+import { distribution, isDistributed } from './distribution.js';
 import { migrations } from './migrations.generated.js';
 
 /** All that this release needs in the database. A new SQL function must be listed here, or `migrate` leaves it out. */
 export const databaseSchema: DatabaseSchema = {
   migrations,
+  isDistributed,
   functions: [
     expectRows,
     refuseCommitFunction,

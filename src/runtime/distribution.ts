@@ -13,6 +13,10 @@ const SPREAD_BY = { 'onceward.keys': 'request_id', 'onceward.finished': 'seq' };
 // The last migration of the first release that can use distributed tables.
 const OLDEST_CODE = 5;
 
+export async function isDistributed(on: Queryable): Promise<boolean> {
+  return (await distributionOf(on, 'onceward.keys')) !== undefined;
+}
+
 async function check(transaction: Queryable): Promise<void> {
   await checkCluster(transaction);
   const older = await findOlderWorker(transaction, undefined);
@@ -23,7 +27,7 @@ async function check(transaction: Queryable): Promise<void> {
 }
 
 async function apply(transaction: Queryable): Promise<void> {
-  if (await distributionOf(transaction, 'onceward.keys')) return;
+  if (await isDistributed(transaction)) return;
   // This waits for every transaction that may have begun with the plain functions. Requests take the tables in this order.
   await transaction.query({ text: 'lock table onceward.keys, onceward.pending, onceward.finished' });
   await check(transaction);

@@ -116,11 +116,11 @@ export class Lane {
   }
 
   add(ready: ReadyLine, where: 'first' | 'last'): void {
-    const { seq: own } = ready;
+    const { seq: own, takenOverAt } = ready;
     if (where === 'last' && (own === undefined || this.ofTransitions)) this.waiting.push(groupOfLine(ready), ready);
     else if (where === 'last') this.waiting.unshift(groupOfLine(ready), ready, ({ seq = 0 }) => seq < Number(own));
-    else if (ready.takenOverAt)
-      this.waiting.unshift(groupOfLine(ready), ready, ({ takenOverAt }) => takenOverAt !== undefined);
+    else if (takenOverAt)
+      this.waiting.unshift(groupOfLine(ready), ready, (other) => Number(other.takenOverAt) <= takenOverAt);
     // A throttle wakes the oldest first, and their turns go stale in that order.
     else this.waiting.unshift(groupOfLine(ready), ready, ready.hasTurn ? ({ hasTurn }) => hasTurn === true : undefined);
     this.count(ready, 1);

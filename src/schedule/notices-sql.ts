@@ -1,9 +1,9 @@
-import { keyOf } from '../adapters/postgres/distributed-reads.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { inBothForms } from '../adapters/postgres/functions.js';
 import { queryRows } from '../adapters/postgres/sql.js';
 import { decideWaitFunction } from '../execute/workflow/waits-sql.js';
 import type { Identity, Line } from '../request/identity.js';
+import { keyOf } from '../results/distributed-sql.js';
 
 /** A workflow whose wait is over, and that is now ready to run. */
 export interface Woken extends Identity {

@@ -11,6 +11,7 @@ import { Wakers } from './wakers.js';
 const TIMEOUT_MS = 6000;
 const RETRY_MS = 300;
 const BATCH = 200;
+const COLLECT_MS = 8000;
 const IN_ONE_COMMIT = ['transition', 'transfer', 'handler.shared'];
 const RECORDED = ['queued', 'running', 'parked'];
 // A guard's caller also sees its own work's failures, and runs that are under way.
@@ -50,6 +51,25 @@ export class Callers {
     return this.#ask(intent, api, (at) => this.#call(at, { ...callOf(intent, 'lookup'), waitMs }));
   }
 
+  /** Comes back for each request until it has heard how that ended, since the result will expire. */
+  async keepCollecting(): Promise<void> {
+    let unfinished: Intent[] = [];
+    for (let taken = 0; !this.#closed; await sleep(COLLECT_MS, undefined, { ref: false })) {
+      const due = unfinished.filter(({ answers }) => !answers.some(({ status }) => isFinal(status)));
+      await Promise.all(due.map((intent, index) => this.lookUp(intent, index % APIS.length)));
+      unfinished = due.concat(this.intents.slice(taken));
+      taken = this.intents.length;
+    }
+  }
+
+  /** Pauses or resumes a scope, and tries until an API has done it. */
+  async setPaused(scope: string, paused: boolean): Promise<void> {
+    await this.#insist(0, async (api) => {
+      const reply = await this.#post(api, paused ? 'pause' : 'resume', { scope });
+      return reply?.status === 200 ? { status: 'done', detail: '' } : undefined;
+    });
+  }
+
   close(): void {
     this.#closed = true;
     this.operators.close();
@@ -73,6 +93,7 @@ export class Callers {
     if (Number.isFinite(intent.sentAt)) this.copies++;
     else {
       intent.sentAt = ++this.#ticks;
+      intent.sentAtMs = Date.now();
       this.intents.push(intent);
     }
     if (verb === 'kafka') {
@@ -112,6 +133,10 @@ export class Callers {
   }
 
   #note(intent: Intent, askedAt: number, { status, detail, attempts }: Told): void {
+    if (status === 'RESULT_EXPIRED') {
+      intent.expiredAtMs ??= Date.now();
+      return;
+    }
     const heardAt = ++this.#ticks;
     intent.answers = intent.answers.concat({ askedAt, heardAt, status, detail, attempts });
     if (isFinal(status) || RECORDED.includes(status)) intent.acceptedAt = Math.min(intent.acceptedAt, heardAt);

@@ -17,6 +17,7 @@ export interface CampaignOptions extends Size {
   /** The most new requests in a second. */
   rate?: number | undefined;
   patches?: Patch[];
+  fsync?: boolean | undefined;
   /** Runs the product from a bundle, which starts sooner than the package as it is shipped. */
   bundled?: boolean;
   logFile?: string | undefined;
@@ -43,7 +44,7 @@ export async function runCampaign(options: CampaignOptions): Promise<Tally> {
   const startedAt = performance.now();
   const tally = new Tally();
   const report: Report = (rule, subject, detail) => void tally.violations.push({ rule, subject, detail });
-  const stage = new Stage(report, options.logFile);
+  const stage = new Stage(report, options.logFile, options.fsync);
   try {
     await stage.open([STALER_READS, ...(options.patches ?? [])], options.bundled);
     await new Campaign(options, stage, tally, report).run();
@@ -87,6 +88,7 @@ class Campaign {
     const scraping = setInterval(scrape, SCRAPE_MS);
     try {
       const fromMs = Date.now();
+      void this.#callers.keepCollecting();
       await this.#send();
       await this.#turns.ended();
       const period = { fromMs, untilMs: Date.now() };
@@ -99,6 +101,8 @@ class Campaign {
       tally.violations = tally.violations.concat(check(evidence));
       await scrape();
       tally.count(evidence, this.#callers, this.#paths);
+      const purged = await stage.pool.query('select count(expired_at)::int from onceward.keys');
+      tally.countPurged(purged.rows[0].count);
       this.#watch();
     } finally {
       clearInterval(watching);
@@ -153,7 +157,7 @@ class Campaign {
   }
 
   async #inflict(fault: Planned, dice: Dice): Promise<unknown> {
-    const scene = { stage: this.stage, producers: this.#producers, stopwatch: this.#stopwatch };
+    const scene = { stage: this.stage, callers: this.#callers, producers: this.#producers, stopwatch: this.#stopwatch };
     if (!fault.timed) return fault.inflict(scene, dice);
     // So that what is timed is not recovery from an earlier fault.
     await this.#stopwatch.untilWorkFlows();

@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../support/until.js';
+import type { Callers } from './callers.js';
 import type { Dice } from './dice.js';
+import { SCOPES } from './load.js';
 import type { Member } from './member.js';
 import type { Producers } from './producers.js';
 import type { Mood } from './provider.js';
@@ -10,6 +12,7 @@ import { steadyMs } from './subject/run-log.js';
 
 export interface Scene {
   stage: Stage;
+  callers: Callers;
   producers: Producers;
   stopwatch: Stopwatch;
 }
@@ -170,6 +173,13 @@ export const FAULTS = {
       }, patiently);
       await Promise.all(members.map((member) => member.start()));
     },
+  }),
+
+  'scope-paused': on('pause', async ({ callers }, dice) => {
+    const scope = dice.pick(SCOPES);
+    await callers.setPaused(scope, true);
+    await sleep(dice.between(200, 1500));
+    await callers.setPaused(scope, false);
   }),
 
   'provider-hangs': providerMood('hangs'),

@@ -5,7 +5,7 @@ import { OPENING_BALANCE } from './load.js';
 import type { Producers } from './producers.js';
 import { toDelivery } from './provider.js';
 import { LEASE_MS, QUEUE, type Stage } from './stage.js';
-import { EVERY_SECOND, LIMITS } from './subject/limits.js';
+import { EVERY_SECOND, LIMITS, RESULT_MS } from './subject/limits.js';
 import { readRuns } from './subject/run-log.js';
 
 const PAGE = 2000;
@@ -67,6 +67,7 @@ export async function gather(
     misfits,
     quarantined: new Set(misfitMarks.rows.map(({ mark }) => mark)),
     openingBalance: OPENING_BALANCE,
+    resultMs: RESULT_MS,
     accounts: (await pool.query<Account>('select * from accounts')).rows,
     effects: (await pool.query<Effect>('select * from effects')).rows,
     marks: (await pool.query<Mark>('select * from marks order by "atMs"')).rows,

@@ -23,6 +23,7 @@ const program = new Command('npm run chaos --')
   .option('--faults <n>', 'for each seed', whole(0), 41)
   .option('--rate <n>', 'the most new requests in a second', whole(1), 1000)
   .addOption(new Option('--only <kinds...>', 'these kinds of fault alone').choices(FAULT_NAMES))
+  .option('--fsync', 'have Postgres wait for the disk')
   .option('--timed', 'time recovery from every fault that can be timed')
   .option('--log <file>', "append the faults and the processes' logs to this file")
   .addOption(
@@ -40,6 +41,7 @@ const {
   rate: number;
   only?: FaultName[];
   timed?: true;
+  fsync?: true;
   log?: string;
   mutants?: true | string[];
 }>();

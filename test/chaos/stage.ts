@@ -53,6 +53,7 @@ export class Stage {
   constructor(
     private readonly report: Report,
     private readonly logFile: string | undefined,
+    private readonly fsync = false,
   ) {}
 
   async open(patches: Patch[], bundled = false): Promise<void> {
@@ -129,7 +130,7 @@ export class Stage {
     this.deadEnd = this.own(await FaultProxy.start(this.redis.url));
     this.deadEnd.refuse();
     // Frequent checkpoints keep recovery from a crash short.
-    this.postgres = this.own(await Postgres.start({ settings: { checkpoint_timeout: '30s' } }));
+    this.postgres = this.own(await Postgres.start({ durable: this.fsync, settings: { checkpoint_timeout: '30s' } }));
     this.pool = openPool(`${this.postgres.url}?application_name=campaign`);
     this.#endings.push(() => this.pool.end());
     await this.pool.query(TABLES);

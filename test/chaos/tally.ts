@@ -58,6 +58,10 @@ export class Tally {
     this.#add('ticks', ticking.ticks.length);
   }
 
+  countPurged(count: number): void {
+    this.#add('results purged', count);
+  }
+
   countFault(name: FaultName, overlaps: boolean): void {
     this.#add(name);
     this.#add('faults');
@@ -93,7 +97,7 @@ export class Tally {
       `Requests${row('', ...OUTCOMES).slice(8)}`,
       ...KINDS.map((kind) => row(kind, ...OUTCOMES.map((outcome) => this.of(`${kind} ${outcome}`)))),
       ...counted(['workflows', 'duplicates', 'reused ids, bad messages', "provider's bookings", 'events delivered']),
-      ...counted(['careless handlers', 'decisions applied', 'stale decisions refused']),
+      ...counted(['careless handlers', 'decisions applied', 'stale decisions refused', 'results purged']),
       'Short paths, at least',
       ...counted(SHORT_PATHS),
       'Waits',

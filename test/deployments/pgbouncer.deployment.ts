@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Child } from '../support/child.js';
-import { test } from '../support/index.js';
+import { expect, test } from '../support/index.js';
 import { temporaryFolder } from '../support/leftovers.js';
 import { UNPRIVILEGED } from '../support/programs.js';
 import { Daemon } from './rig/daemon.js';
@@ -33,6 +33,12 @@ test.for(['with Redis', 'without Redis'])('PgBouncer in transaction mode, %s', a
     return new Child(program, ['pgbouncer.ini'], { ...UNPRIVILEGED, cwd: folder.path, env });
   });
   const redis = mode === 'with Redis' ? await startRedis(world) : null;
-  await runWorkload(world, { databaseUrl: `postgres://postgres@127.0.0.1:${bouncer.port}/postgres`, redis });
+  const fault = async ({ workers }) => {
+    for (const worker of workers) await worker.waitForLine(/behind a pooler/);
+    expect(await postgres.sql('select from onceward.holders')).toEqual([]);
+    await bouncer.crash();
+    await bouncer.start();
+  };
+  await runWorkload(world, { databaseUrl: `postgres://postgres@127.0.0.1:${bouncer.port}/postgres`, redis, fault });
   console.log(`through ${versionOf(program, env)}`);
 });

@@ -1,10 +1,10 @@
-import { finishedAmong, keyOf } from '../../adapters/postgres/distributed-reads.js';
 import type { Queryable } from '../../adapters/postgres/driver.js';
 import { inBothForms, indexedFunction } from '../../adapters/postgres/functions.js';
 import { asMs, queryRows, withinBatchBytes } from '../../adapters/postgres/sql.js';
 import type { Schedule } from '../../define/schedule.js';
 import type { Status } from '../../request/record.js';
 import { TICK_PREFIX } from '../../request/tick-id.js';
+import { finishedAmong, keyOf } from '../../results/distributed-sql.js';
 
 // The table's times are those of the app's `Clock`, which in the testing kit is ahead of the database's.
 

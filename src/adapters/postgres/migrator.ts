@@ -2,7 +2,6 @@ import { backoffMs } from '../../flow/backoff.js';
 import { pause } from '../../flow/deadline.js';
 import { SetupError } from '../../request/errors.js';
 import type { Logger } from '../../request/log.js';
-import { distributionOf } from './citus.js';
 import type { Queryable } from './driver.js';
 import { isContention, LOCK_NOT_AVAILABLE, sqlState } from './faults.js';
 import type { SqlFunction } from './functions.js';
@@ -56,7 +55,7 @@ export class Migrator {
     try {
       await this.untilDone(() => this.applyNext());
       await this.exclusively(async (session) => {
-        const distributed = (await distributionOf(session, 'onceward.keys')) !== undefined;
+        const distributed = (await this.schema.isDistributed?.(session)) ?? false;
         await installFunctions(session, await missingFunctions(session, this.schema), distributed);
         await afterwards?.(session);
       });

@@ -19,6 +19,8 @@ export interface DatabaseSchema {
   /** They are numbered from 1, with no gaps. */
   migrations: readonly Migration[];
   functions: readonly SqlFunction[];
+  /** Whether the functions are needed in their forms for Citus. */
+  isDistributed?(on: Queryable): Promise<boolean>;
 }
 
 const MIGRATE = 'Run "onceward migrate APP", or call once.migrate().';

@@ -1,7 +1,7 @@
-import { finishedAmong } from '../../adapters/postgres/distributed-reads.js';
 import type { Queryable } from '../../adapters/postgres/driver.js';
 import { asMs, queryRows } from '../../adapters/postgres/sql.js';
 import type { RequestState } from '../../request/stored.js';
+import { finishedAmong } from '../../results/distributed-sql.js';
 
 /** The most bytes that the outcomes of one step's children may have between them. */
 export const MAX_CHILD_OUTCOME_BYTES = 64 * 1024 * 1024;

@@ -1,7 +1,7 @@
 import { checkAccounts, checkMoney } from './accounts.js';
 import { checkEvents } from './events.js';
 import { type Evidence, groupBy, keyOf, type Report, type Violation } from './evidence.js';
-import { checkAnswers, checkEnding, checkGuard, checkSteps } from './requests.js';
+import { checkAnswers, checkEnding, checkExpiry, checkGuard, checkSteps } from './requests.js';
 import { checkThrottles } from './throttles.js';
 import { checkTicks } from './ticks.js';
 import { checkWaiter } from './waits.js';
@@ -19,6 +19,7 @@ export function check(evidence: Evidence): Violation[] {
     const traces = { effects: effects.get(key) ?? [], bookings: bookings.get(key) ?? [] };
     checkEnding(intent, evidence.saidAbsent.has(key), report);
     checkAnswers(intent, report);
+    checkExpiry(intent, evidence.resultMs, report);
     if (intent.kind === 'guard.park' || intent.kind === 'guard.rerun') checkGuard(intent, traces, report);
     else if (intent.kind.startsWith('wait')) {
       checkWaiter(intent, traces, marks, report);

@@ -86,7 +86,10 @@ export interface Intent {
   onlyKafka: boolean;
   cancelAsked: boolean;
   wakeups?: Wakeups;
-  /** In order of hearing. The last is a look-up after everything has come to rest. */
+  /** When its first copy left, and when a caller was first told that its result had expired. */
+  sentAtMs?: number;
+  expiredAtMs?: number;
+  /** In order of hearing. The last is a look-up after everything has come to rest, unless it had expired by then. */
   answers: Answer[];
 }
 
@@ -187,6 +190,8 @@ export interface Evidence {
   misfits: Misfit[];
   quarantined: Set<string>;
   openingBalance: number;
+  /** How long the app keeps a result. */
+  resultMs: number;
   accounts: Account[];
   effects: Effect[];
   marks: Mark[];

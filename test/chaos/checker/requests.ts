@@ -42,6 +42,14 @@ export function checkAnswers(intent: Intent, report: Report): void {
   }
 }
 
+/** A result is kept for its whole time. One that was never seen counts as lost. */
+export function checkExpiry({ sentAtMs = 0, expiredAtMs, ...intent }: Intent, resultMs: number, report: Report): void {
+  if (expiredAtMs === undefined) return;
+  const afterMs = expiredAtMs - sentAtMs;
+  if (afterMs < resultMs) report('expired-early', keyOf(intent), `had expired ${afterMs} ms after it was sent`);
+  else if (!isFinal(intent.answers.at(-1)?.status)) report('lost', keyOf(intent), 'expired with no known ending');
+}
+
 /** The steps that a request with this ending must have committed, each as `step account amount`. */
 function stepsOf({ kind, input: { account, amount, to } }: Intent, ending: Answer): string[] {
   const reserve = `reserve ${account} ${-amount}`;

@@ -4,12 +4,14 @@ import {
   inDoubt,
   kafkaSink,
   type Once,
+  type PauseTarget,
   type RequestRecord,
   type ResolveOptions,
   webhookSink,
 } from 'onceward';
 import type { Answer, Input, Kind } from '../checker/evidence.js';
 import { callProvider, commands, throttles } from './commands.js';
+import { RESULT_MS } from './limits.js';
 import { type SignalCall, sendSignal } from './signal-route.js';
 import { tick, ticker } from './ticker.js';
 import { waiters } from './waiters.js';
@@ -75,6 +77,7 @@ export default defineApp({
   expose: [...commands, ...waiters],
   requireScope: true,
   cacheMs: 5000,
+  retention: { resultMs: RESULT_MS },
   sinks: [
     kafkaSink({ name: 'kafka', topic: 'events', retry: { baseMs: 100, maxMs: 1000 } }),
     webhookSink({
@@ -98,6 +101,9 @@ export default defineApp({
         .resolve(id, options)
         .then(({ resolved }) => ({ status: resolved ? 'resolved' : 'unchanged' }), refusal);
     });
+    for (const verb of ['pause', 'resume'] as const) {
+      http.post(`/${verb}`, ({ body }) => once.admin[verb](body as PauseTarget));
+    }
     http.post('/signal', ({ body }) => sendSignal(once, body as SignalCall).then((receipt) => receipt ?? {}, refusal));
     http.post('/guard', ({ body }) =>
       guard(once, body as Call).then((value) => ({ status: 'succeeded', detail: JSON.stringify(value) }), refusal),

@@ -7,3 +7,6 @@ export const LIMITS = {
 } satisfies Record<string, Limit>;
 
 export const EVERY_SECOND = { cron: '* * * * * *', everyMs: 1000 };
+
+/** Results expire within a campaign, and its callers come back for each one well before that. */
+export const RESULT_MS = 100_000;

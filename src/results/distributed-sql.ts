@@ -1,4 +1,4 @@
-import { indexedFunction, sqlFunction } from './functions.js';
+import { indexedFunction, sqlFunction } from '../adapters/postgres/functions.js';
 
 // Every read of `keys` or `finished` that is joined to another table goes through these, since Citus refuses such joins.
 // It also has no snapshot across nodes: a commit shows on the coordinator first, and on each node a moment later.
