@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Intent, isFinal, type Misfit } from './checker/evidence.js';
+import { type Answer, type Intent, isFinal, type Misfit } from './checker/evidence.js';
 import { type Action, SCOPES } from './load.js';
 import { Operators } from './operators.js';
 import { post, type Reply } from './post.js';
@@ -55,7 +55,7 @@ export class Callers {
   async keepCollecting(): Promise<void> {
     let unfinished: Intent[] = [];
     for (let taken = 0; !this.#closed; await sleep(COLLECT_MS, undefined, { ref: false })) {
-      const due = unfinished.filter(({ answers }) => !answers.some(({ status }) => isFinal(status)));
+      const due = unfinished.filter(({ answers }) => !tellsEnding(answers.at(-1)));
       await Promise.all(due.map((intent, index) => this.lookUp(intent, index % APIS.length)));
       unfinished = due.concat(this.intents.slice(taken));
       taken = this.intents.length;
@@ -135,6 +135,9 @@ export class Callers {
   #note(intent: Intent, askedAt: number, { status, detail, attempts }: Told): void {
     if (status === 'RESULT_EXPIRED') {
       intent.expiredAtMs ??= Date.now();
+      // An answer that was asked for earlier may have been heard after the ending.
+      const ending = intent.answers.findLast(tellsEnding);
+      if (ending && ending !== intent.answers.at(-1)) intent.answers = intent.answers.concat(ending);
       return;
     }
     const heardAt = ++this.#ticks;
@@ -197,6 +200,11 @@ export class Callers {
     const url = `http://127.0.0.1:${this.stage.member(APIS[api]).place.env.PORT}/${path}`;
     return post(url, body, TIMEOUT_MS, { ...headers, authorization: `Bearer key-${scope}` }).catch(() => undefined);
   }
+}
+
+/** What a guard's caller is told lacks the attempts, which the checker needs. */
+function tellsEnding(answer: Answer | undefined): boolean {
+  return isFinal(answer?.status) && answer?.attempts !== undefined;
 }
 
 function callOf({ scope, id, kind, input }: Intent, verb: Call['verb']): Call {

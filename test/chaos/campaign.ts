@@ -94,7 +94,12 @@ class Campaign {
       const period = { fromMs, untilMs: Date.now() };
       this.#phase = 'draining';
       for (const { place } of stage.members.values()) place.wires.postgres.restore();
-      const left = await comeToRest(stage, this.#callers, this.#producers, period);
+      const rest = (): Promise<string | undefined> => comeToRest(stage, this.#callers, this.#producers, period);
+      let left = await rest();
+      if (!left) {
+        this.#stopwatch.sendBurst();
+        left = await rest();
+      }
       if (left) this.report('stuck', 'after the last fault', `this was left: ${left}`);
       this.#phase = 'checking';
       const evidence = await gather(stage, this.#callers, period);

@@ -7,7 +7,9 @@ import { ACCOUNTS, newIntent, PROBE_ACCOUNTS, type Route, SCOPES } from './load.
 import { LEASE_MS, PARTITIONS, type Stage, WORKERS } from './stage.js';
 
 const patiently = { timeoutMs: 60_000 };
-const HELD_KINDS: Kind[] = ['handler', 'handler', 'workflow.keyed', 'workflow.keyed'];
+const BURST = 200;
+// Throttled handlers would wait behind their throttle's backlog before they could be held.
+const HELD_KINDS: Kind[] = ['handler.plain', 'handler.plain', 'workflow.keyed', 'workflow.keyed'];
 
 /** Times recovery with requests of its own, which the checker judges like the rest. */
 export class Stopwatch {
@@ -76,10 +78,15 @@ export class Stopwatch {
     }
   }
 
+  /** The lines that a takeover or a sweep brings are not read ahead, so faults can keep a whole burst off that path. */
+  sendBurst(): void {
+    for (let index = -BURST; index < 0; index++) this.#send('submit', index, 'handler.plain', { amount: 1 });
+  }
+
   #send(verb: Route, index: number, kind: Kind, input: Omit<Input, 'account'>): Intent {
     const account = ACCOUNTS - PROBE_ACCOUNTS + index;
     const intent = newIntent(SCOPES[0] as string, `probe${this.#probes++}`, kind, { account, ...input });
-    void this.callers.act({ intent, verb, api: index % 2 });
+    void this.callers.act({ intent, verb, api: Math.abs(index) % 2 });
     return intent;
   }
 }

@@ -2,7 +2,6 @@ import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
 /** The files that take longest, longest first. */
 const SLOW = [
-  'deployments/install',
   'deployments/example-install',
   'deployments/tutorial-install',
   'adapters/kafka/three-routes',
@@ -11,6 +10,7 @@ const SLOW = [
   'adapters/kafka/groups',
   'accept/transports',
   'compat/side-by-side/side-by-side',
+  'races/takeover',
   'workers/payments/crash-kit',
   'cli/cli',
   'accept/overload',

@@ -8,5 +8,5 @@ export const LIMITS = {
 
 export const EVERY_SECOND = { cron: '* * * * * *', everyMs: 1000 };
 
-/** Results expire within a campaign, and its callers come back for each one well before that. */
-export const RESULT_MS = 100_000;
+/** Results expire within a campaign, and its callers come back for each one well before that. A parent must join its shared child by then too. */
+export const RESULT_MS = 240_000;
