@@ -55,8 +55,8 @@ const CITUS_CONNECTIONS = /^(adaptive_executor|connection_management|remote_comm
 export function isNodeFailure(error: unknown): boolean {
   const state = sqlState(error);
   const { file = '' } = Object(error);
-  // It gives no code to the failure of a node that has written in this transaction.
-  return CITUS_CONNECTIONS.test(file) && (isOutageState(state) || (state === 'XX000' && file !== 'remote_commands.c'));
+  // It gives no code of its own to a connection that breaks in the middle of a statement or a commit.
+  return CITUS_CONNECTIONS.test(file) && (isOutageState(state) || state === 'XX000');
 }
 
 export function isDeadlockState(state: string): boolean {
