@@ -1,11 +1,14 @@
+import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { createClient } from 'onceward/client';
 import { type Answer, type Intent, isFinal, type Misfit } from './checker/evidence.js';
 import { type Action, SCOPES } from './load.js';
 import { Operators } from './operators.js';
 import { post, type Reply } from './post.js';
 import type { Producers } from './producers.js';
 import { APIS, type Stage } from './stage.js';
-import type { Call, Told } from './subject/app.js';
+import type { Call } from './subject/app.js';
+import { refusal, type Told, tell } from './subject/told.js';
 import { Wakers } from './wakers.js';
 
 const TIMEOUT_MS = 6000;
@@ -33,12 +36,13 @@ export class Callers {
   readonly #batches: Waiting[][] = APIS.map(() => []);
   readonly #wakers = new Wakers({ post: (...args) => this.#post(...args), lookUp: (...args) => this.lookUp(...args) });
   #ticks = 0;
-  #closed = false;
+  readonly #closing = new AbortController();
 
   constructor(
     private readonly stage: Stage,
     private readonly producers: Producers,
   ) {
+    setMaxListeners(0, this.#closing.signal);
     this.operators = new Operators(stage.provider, (api, path, body) => this.#post(api, path, body));
   }
 
@@ -71,9 +75,13 @@ export class Callers {
   }
 
   close(): void {
-    this.#closed = true;
+    this.#closing.abort();
     this.operators.close();
     this.#wakers.close();
+  }
+
+  get #closed(): boolean {
+    return this.#closing.signal.aborted;
   }
 
   async #act(action: Action): Promise<void> {
@@ -81,6 +89,9 @@ export class Callers {
     const { scope, id, kind, input } = intent;
     if (verb === 'lookup') return void (await this.lookUp(intent, api));
     if (verb === 'wake') return this.#wakers.play(intent, action.plan, () => this.#act(action.first));
+    if (verb === 'follow') return this.#follow(intent, api);
+    if (verb === 'edit') return this.#edit(action);
+    if (verb === 'unpark') return this.operators.unpark(intent, () => this.lookUp(intent, api, 2000));
     if (verb === 'misfit') return this.#sendMisfit(action);
     if (verb === 'operate') return this.operators.dispute(intent);
     if (verb === 'cancel') {
@@ -103,7 +114,7 @@ export class Callers {
     intent.onlyKafka = false;
     if (verb === 'bullmq') return this.producers.toBullmq({ request_id: id, scope, command: kind, input });
     await this.#ask(intent, api, async (at) => {
-      if (verb === 'guard') return this.#guard(at, intent);
+      if (verb === 'guard') return kind === 'guard.route' ? this.#route(at, intent) : this.#guard(at, intent);
       // Only a caller who waits as long as its command may run takes the path of one commit.
       const waitMs = verb !== 'execute' ? 0 : IN_ONE_COMMIT.includes(kind) ? 8000 : 200;
       if (verb !== 'http') return this.#call(at, { ...callOf(intent, verb), waitMs });
@@ -154,9 +165,61 @@ export class Callers {
       : reply.body;
   }
 
+  async #route(api: number, intent: Intent): Promise<Told | undefined> {
+    const headers = { 'idempotency-key': intent.id };
+    const reply = await this.#post(api, 'route', callOf(intent, 'submit'), intent.scope, headers);
+    if (!reply || reply.status >= 500 || reply.body.code === 'REQUEST_PROCESSING') return undefined;
+    if (reply.status === 200) return { status: 'succeeded', detail: JSON.stringify(reply.body) };
+    return { status: reply.body.code, detail: reply.body.detail };
+  }
+
+  async #edit({ intent, api, plan: { earlier, moved, again, pauseMs } }: Action & { verb: 'edit' }): Promise<void> {
+    const move = async (draft: Intent): Promise<void> => {
+      draft.movedAt = ++this.#ticks;
+      // A move is refused while a worker looks at the draft, and for good once the draft is final.
+      await this.#insist(api, async (at) => {
+        const told = await this.#call(at, callOf(draft, 'reschedule'));
+        return told?.status === 'NOT_APPLICABLE' && !/is final/.test(told.detail) ? undefined : told;
+      });
+    };
+    await this.#act({ intent: earlier, api, verb: 'submit' });
+    await Promise.all([moved === 'racing' && move(earlier), this.#act({ intent, api: 1 - api, verb: 'submit' })]);
+    if (moved === 'too-late') await move(earlier);
+    await this.#act({ intent: earlier, api, verb: again });
+    await sleep(pauseMs);
+    await this.lookUp(intent, api);
+    await move(intent);
+  }
+
+  /** Follows as a customer's page would. One that never hears the end leaves the campaign stuck. */
+  async #follow(intent: Intent, api: number): Promise<void> {
+    const { scope, id } = intent;
+    await this.#untilAccepted(intent);
+    const issued = await this.#insist(api, async (at) => {
+      const reply = await this.#post(at, 'watch', { id }, scope);
+      return reply?.status === 200 ? { status: 'issued', detail: reply.body.token } : undefined;
+    });
+    if (!issued) return;
+    const client = createClient({ baseUrl: this.#urlOf(api), watchToken: issued.detail, timeoutMs: Infinity });
+    const askedAt = ++this.#ticks;
+    try {
+      for await (const record of client.follow(id, { signal: this.#closing.signal })) {
+        intent.followed = (intent.followed ?? 0) + 1;
+        this.#note(intent, askedAt, tell(record));
+        if (record.status === 'parked') return;
+      }
+    } catch (error) {
+      if (!this.#closed) this.#note(intent, askedAt, refusal(error as Error));
+    }
+  }
+
+  async #untilAccepted(intent: Intent): Promise<void> {
+    while (!Number.isFinite(intent.acceptedAt) && !this.#closed) await sleep(RETRY_MS);
+  }
+
   async #sendMisfit({ intent, api, flaw, route }: Action & { verb: 'misfit' }): Promise<void> {
     // Only an id that is recorded can be reused. Before that, either copy might rightly win.
-    while (flaw === 'reused' && !Number.isFinite(intent.acceptedAt) && !this.#closed) await sleep(RETRY_MS);
+    if (flaw === 'reused') await this.#untilAccepted(intent);
     const mark = `misfit-${this.misfits.length}`;
     const misfit: Misfit = { mark, expected: 'quarantine' };
     this.misfits.push(misfit);
@@ -196,8 +259,12 @@ export class Callers {
     });
   }
 
+  #urlOf(api: number): string {
+    return `http://127.0.0.1:${this.stage.member(APIS[api]).place.env.PORT}`;
+  }
+
   #post(api: number, path: string, body: unknown, scope = SCOPES[0], headers = {}): Promise<Reply | undefined> {
-    const url = `http://127.0.0.1:${this.stage.member(APIS[api]).place.env.PORT}/${path}`;
+    const url = `${this.#urlOf(api)}/${path}`;
     return post(url, body, TIMEOUT_MS, { ...headers, authorization: `Bearer key-${scope}` }).catch(() => undefined);
   }
 }

@@ -16,6 +16,9 @@ test('a short campaign ends with no violation', { timeout: 400_000 }, async ({ s
   expect(tally.of('requests')).toBeGreaterThanOrEqual(3000);
   expect(tally.of('careless handlers')).toBeGreaterThan(0);
   expect(tally.of('stale decisions refused')).toBeGreaterThan(0);
+  const used = ['handler.joined succeeded', 'guard.route succeeded', 'draft cancelled', 'bulk.redriven succeeded'];
+  for (const name of [...used, 'requests followed', 'effects under the hook'])
+    expect(tally.of(name), name).toBeGreaterThan(0);
   expect(tally.of('ticks')).toBeGreaterThan(0);
   // Which of its limits a throttle meets first depends on the machine's speed.
   expect(tally.of('at the rate') + tally.of('at the concurrency')).toBeGreaterThan(0);

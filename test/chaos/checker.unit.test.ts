@@ -44,6 +44,7 @@ function sound() {
     bookings: [{ number: 1, scope, id: 'b', amount: 30 }],
     saidAbsent: new Set(),
     deliveries: { sink: [{ eventId: 'e', scope, id: 'a', step: 'move', version: 1 }] },
+    bulkRuns: [],
     throttling: soundThrottling(),
     ticking: { everyMs: 1000, fromMs: 500, untilMs: 3000, ticks: [1000, 2000, 3000].map((ms) => tick(ms)) },
   };
@@ -62,6 +63,7 @@ const SPOILERS = {
   refused: ({ intents }) => intents[0].answers.unshift(told(0, 'IDEMPOTENCY_KEY_REUSED')),
   order: ({ intents }) => Object.assign(intents[0], { sentAt: 10, acceptedAt: 11 }),
   'expired-early': ({ intents }) => Object.assign(intents[0], { sentAtMs: 0, expiredAtMs: 999 }),
+  'wrong-tenant': ({ effects }) => Object.assign(effects[0], { tenant: 'other' }),
   money: ({ accounts }) => accounts[0].balance++,
   stray: ({ bookings }) => bookings.push({ ...bookings[0], id: 'unsent' }),
   misfit: ({ quarantined }) => quarantined.clear(),
@@ -175,6 +177,46 @@ test.for([
   ['compensation', 'one that was not due', ({ bookings }) => bookings.push({ ...bookings[0], id: 'taken' })],
 ])('the rule "%s" fires for %s', ([rule, , spoil]) => {
   const evidence = soundWaits();
+  spoil(evidence);
+  expect(check(evidence).map((violation) => violation.rule)).toContain(rule);
+});
+
+/** A draft that was moved too late and the one that replaced it, and a request for each bulk action. */
+function soundNotes() {
+  const intent = (id, kind, at, status, more) => ({
+    ...newIntent(scope, id, kind, { account: 0, amount: 1, document: 'd' }),
+    ...{ sentAt: at, acceptedAt: at + 1, ...more },
+    answers: [told(20, status, status === 'succeeded' ? '{"balance":0,"version":9}' : '')],
+  });
+  return {
+    ...sound(),
+    intents: [
+      intent('earlier', 'draft', 1, 'cancelled', { movedAt: 5 }),
+      intent('later', 'draft', 3, 'succeeded', { movedAt: 6 }),
+      intent('redriven', 'bulk.redriven', 7, 'succeeded'),
+      intent('cancelled', 'bulk.cancelled', 9, 'cancelled'),
+    ],
+    accounts: [],
+    effects: ['later', 'redriven'].map((id) => ({ ...effect(id, 'note', 1, 0, 9), account: null, tenant: scope })),
+    bookings: [],
+    deliveries: {},
+    bulkRuns: ['redrive', 'cancel'].map((action) => ({ id: action, action, done: [1, 1] })),
+  };
+}
+
+test('sound evidence of drafts and bulk actions passes', () => {
+  expect(check(soundNotes())).toEqual([]);
+});
+
+test.for([
+  ['supersedes', 'a replaced draft that ran', ({ intents }) => set(intents[0], { answers: intents[1].answers })],
+  ['supersedes', 'a latest draft cancelled', ({ intents }) => set(intents[1], { answers: intents[0].answers })],
+  ['ran-early', 'a draft that ran before its move', ({ intents }) => set(intents[1], { movedAt: 30 })],
+  ['bulk-account', 'two accounts of one action', ({ bulkRuns }) => set(bulkRuns[0], { done: [1, 2] })],
+  ['bulk-account', 'a cancel that is counted twice', ({ bulkRuns }) => set(bulkRuns[1], { done: [2, 2] })],
+  ['bulk-account', 'a redrive that is not counted', ({ bulkRuns }) => set(bulkRuns[0], { done: [0, 0] })],
+])('the rule "%s" fires for %s', ([rule, , spoil]) => {
+  const evidence = soundNotes();
   spoil(evidence);
   expect(check(evidence).map((violation) => violation.rule)).toContain(rule);
 });

@@ -77,6 +77,7 @@ export async function gather(
       webhook: provider.deliveries,
       kafka: (await kafka.read('events')).map(({ value }) => toDelivery(JSON.parse(value ?? ''))),
     },
+    bulkRuns: callers.operators.bulkRuns,
     throttling: { limits: LIMITS, runs: readRuns(folder), freezes, keptMs: KEPT_MS },
     ticking: { ...period, everyMs: EVERY_SECOND.everyMs, ticks: (await pool.query<Tick>('select * from ticks')).rows },
   };

@@ -14,11 +14,15 @@ const TRANSFER_ACCOUNTS = 12;
 const ECHO = 3000;
 
 const MIX: Record<Kind, number> = {
-  transition: 702,
+  transition: 671,
   transfer: 50,
   handler: 20,
   'handler.plain': 60,
   'handler.shared': 100,
+  'handler.joined': 15,
+  draft: 8,
+  'bulk.redriven': 2,
+  'bulk.cancelled': 2,
   'workflow.keyed': 22,
   'workflow.lookup': 10,
   'workflow.blind': 10,
@@ -28,6 +32,7 @@ const MIX: Record<Kind, number> = {
   'guard.park': 2,
   'guard.rerun': 2,
   'guard.transaction': 2,
+  'guard.route': 4,
 };
 // Lines are read ahead, and transactions shared, only while many requests of one command wait.
 const BURST = { every: 3000, from: 1000, length: 300, kinds: ['handler.plain', 'handler.shared'] } as const;
@@ -37,8 +42,19 @@ export type Route = keyof typeof ROUTES;
 export type MisfitRoute = 'http' | 'kafka' | 'bullmq';
 export type Flaw = 'reused' | 'invalid' | 'unreadable';
 
+/** What an editor does, who sends a draft for much later, replaces it with another, and moves that to the present. */
+export interface EditPlan {
+  earlier: Intent;
+  /** When the earlier draft is moved to the present too: while the later is being sent, or once that is accepted. */
+  moved: 'never' | 'racing' | 'too-late';
+  /** The route of a duplicate of the earlier draft, which comes last and must supersede nothing. */
+  again: Route;
+  pauseMs: number;
+}
+
 export type Action = { intent: Intent; api: number } & (
-  | { verb: Route | 'guard' | 'lookup' | 'cancel' | 'operate' }
+  | { verb: Route | 'guard' | 'lookup' | 'follow' | 'cancel' | 'operate' | 'unpark' }
+  | { verb: 'edit'; plan: EditPlan }
   | { verb: 'misfit'; flaw: Flaw; route: MisfitRoute }
   | { verb: 'wake'; plan: WakePlan; first: Action }
 );
@@ -66,7 +82,7 @@ function burstAt(index: number): Kind | undefined {
 }
 
 function plantFor(dice: Dice, kind: Kind, hot: boolean): Input['plant'] {
-  if (kind.startsWith('wait')) return undefined;
+  if (/^(wait|draft|bulk)/.test(kind)) return undefined;
   if (kind.startsWith('guard')) return dice.percent(10) ? 'flaky' : undefined;
   // What takes seconds stays off the hot accounts, whose lines could not keep up.
   if (kind === 'workflow.blind' && !hot && dice.percent(20)) return 'disputed';
@@ -99,6 +115,16 @@ function inputFor(dice: Dice, kind: Kind): Input {
   return input;
 }
 
+function planEdit(dice: Dice, { scope, id, input }: Intent): EditPlan {
+  input.document = id;
+  return {
+    earlier: newIntent(scope, `${id}:earlier`, 'draft', { ...input }),
+    moved: dice.pick(['never', 'racing', 'too-late'] as const),
+    again: dice.weighted(ROUTES),
+    pauseMs: dice.between(0, 500),
+  };
+}
+
 /** For each new request, what is sent at that point: the request first, and then copies and questions that are due. */
 export function* planLoad(seed: number, requests: number): Generator<Action[]> {
   const dice = new Dice(`load ${seed}`);
@@ -118,17 +144,25 @@ export function* planLoad(seed: number, requests: number): Generator<Action[]> {
       const at = Math.min(index + dice.between(0, most), requests - 1);
       due.set(at, [...(due.get(at) ?? []), action]);
     };
-    const first: Action = burst ? { intent, api: 0, verb: 'submit' } : copy();
-    if (dice.percent(guarded ? 50 : 10)) later(copy(), 0);
-    if (intent.input.plant === 'disputed') later({ ...about(), verb: 'operate' }, 0);
-    if (dice.percent(10)) later(copy(), ECHO);
-    if (dice.percent(5)) for (const most of [100, ECHO]) later({ ...about(), verb: 'lookup' }, most);
-    if (first.verb === 'http' && !wait && dice.percent(3)) later({ ...about(), verb: 'cancel' }, 20);
-    if ((first.verb === 'http' || first.verb === 'submit') && dice.percent(1.5)) {
-      const flaw = dice.pick(['reused', 'reused', 'invalid', 'unreadable'] as const);
-      later({ ...about(), verb: 'misfit', flaw, route: dice.pick(['http', 'kafka', 'bullmq'] as const) }, ECHO);
-    }
-    const opening: Action = wait?.plan ? { ...about(), verb: 'wake', plan: wait.plan, first } : first;
+    const sendPlainly = (): Action => {
+      const first: Action = burst ? { intent, api: 0, verb: 'submit' } : copy();
+      const answered = first.verb === 'http' || first.verb === 'submit';
+      if (dice.percent(guarded ? 50 : 10)) later(copy(), 0);
+      if (intent.input.plant === 'disputed') later({ ...about(), verb: 'operate' }, 0);
+      if (kind.startsWith('bulk')) later({ ...about(), verb: 'unpark' }, 0);
+      if (dice.percent(10)) later(copy(), ECHO);
+      if (dice.percent(5)) for (const most of [100, ECHO]) later({ ...about(), verb: 'lookup' }, most);
+      if (answered && dice.percent(/^(workflow|wait)/.test(kind) ? 20 : 0.3)) later({ ...about(), verb: 'follow' }, 0);
+      if (first.verb === 'http' && !wait && !kind.startsWith('bulk') && dice.percent(3))
+        later({ ...about(), verb: 'cancel' }, 20);
+      if (answered && dice.percent(1.5)) {
+        const flaw = dice.pick(['reused', 'reused', 'invalid', 'unreadable'] as const);
+        later({ ...about(), verb: 'misfit', flaw, route: dice.pick(['http', 'kafka', 'bullmq'] as const) }, ECHO);
+      }
+      return wait?.plan ? { ...about(), verb: 'wake', plan: wait.plan, first } : first;
+    };
+    const opening: Action =
+      kind === 'draft' ? { ...about(), verb: 'edit', plan: planEdit(dice, intent) } : sendPlainly();
     yield [opening, ...(due.get(index) ?? [])];
     due.delete(index);
   }

@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { History, ResolveOptions } from 'onceward';
-import { type Intent, keyOf } from './checker/evidence.js';
+import { type BulkRun, type Intent, isFinal, keyOf } from './checker/evidence.js';
 import type { Reply } from './post.js';
 import type { Provider } from './provider.js';
+import type { Told } from './subject/told.js';
 
 const POLL_MS = 300;
 /** A disputed call needs two decisions: that its first try did not happen, and that its second did. */
@@ -10,11 +11,9 @@ const ROUNDS = 2;
 
 type Post = (api: number, path: string, body: object) => Promise<Reply | undefined>;
 
-/**
- * Operators who race to resolve one call. Three read the same history and reach the same decision, which is true when
- * they reach it. Two submit it at once, through different APIs, and the third once the request has moved on.
- */
+/** Operators who race each other, through different APIs, and repeat whatever has had no reply. */
 export class Operators {
+  readonly bulkRuns: BulkRun[] = [];
   applied = 0;
   refused = 0;
   #tries = 0;
@@ -25,6 +24,10 @@ export class Operators {
     private readonly post: Post,
   ) {}
 
+  /**
+   * Three read the same history and reach the same decision, which is true when they reach it. Two submit it at once,
+   * and the third once the request has moved on.
+   */
   async dispute(intent: Intent): Promise<void> {
     let seen = await this.#untilAtRest(intent);
     for (let round = 0; round < ROUNDS && seen?.request.reason === 'in_doubt'; round++) {
@@ -35,6 +38,24 @@ export class Operators {
       await this.#untilAtRest(intent);
       await this.#submit(decision);
       seen = await this.#untilAtRest(intent);
+    }
+  }
+
+  /** Each time that the request is seen parked, two run one bulk action on its command, beside those for other requests. */
+  async unpark(intent: Intent, lookUp: () => Promise<Told | undefined>): Promise<void> {
+    const action = intent.kind === 'bulk.redriven' ? 'redrive' : 'cancel';
+    const target = { action, filter: { command: intent.kind } };
+    const isAnswer = ({ status }: Reply['body']): boolean => status !== 'UNAVAILABLE';
+    for (; !this.#closed; await sleep(POLL_MS)) {
+      const status = (await lookUp())?.status;
+      if (isFinal(status) || status === 'RESULT_EXPIRED') return;
+      if (status !== 'parked') continue;
+      if (action === 'redrive') this.provider.mended.add(keyOf(intent));
+      const asOf = (await this.#insist('preview', target, isAnswer))?.asOf;
+      const run: BulkRun = { id: `bulk-${this.bulkRuns.length}`, action, done: [] };
+      this.bulkRuns.push(run);
+      const runOnce = (): Promise<Reply['body']> => this.#insist('bulk', { ...target, id: run.id, asOf }, isAnswer);
+      run.done = (await Promise.all([runOnce(), runOnce()])).map((told) => told?.done ?? told?.detail);
     }
   }
 

@@ -40,6 +40,8 @@ export class Provider {
   upsets = 0;
   readonly bookings: Booking[] = [];
   readonly saidAbsent = new Set<string>();
+  /** The requests whose cause of failure has been mended. */
+  readonly mended = new Set<string>();
   readonly deliveries: Delivery[] = [];
   /** Decides how long a request that was planted to hold stays in its process. */
   onHold: ((key: string, pid: number) => Promise<void>) | undefined;
@@ -79,6 +81,7 @@ export class Provider {
       await this.onHold?.(key, body.pid);
       return [200];
     }
+    if (path === '/mended') return [this.mended.has(key) ? 200 : 500];
     if (path === '/find') {
       const booking = this.#byRequest.get(key)?.number;
       if (!booking) this.saidAbsent.add(key);

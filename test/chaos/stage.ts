@@ -23,10 +23,13 @@ export const PARTITIONS = 4;
 export const KAFKA_WORKERS = ['worker-kafka-1', 'worker-kafka-2'];
 export const WORKERS = ['worker-bullmq-1', 'worker-bullmq-2', ...KAFKA_WORKERS];
 export const APIS = ['api-bullmq', 'api-kafka'];
+/** These have an `onTransaction`. The others go without, since it keeps scopes from sharing a transaction. */
+const NAMING_TENANTS = ['worker-bullmq-2', 'api-kafka'];
 
 const TABLES = `
   create table accounts (scope text, id int, status text, balance int, version int, primary key (scope, id));
-  create table effects (scope text, id text, step text, account int, amount int, balance int, version int);
+  create table effects (scope text, id text, step text, account int, amount int, balance int, version int,
+    tenant text default current_setting('app.tenant', true));
   create table marks (scope text, id text, name text, saw text, "atMs" float8);
   create table ticks ("forMs" float8, "atMs" float8);
   insert into accounts select scope, id, 'open', ${OPENING_BALANCE}, 0
@@ -87,6 +90,7 @@ export class Stage {
         ONCEWARD_TRANSPORT: name.includes('kafka') ? 'kafka' : 'bullmq',
         ONCEWARD_ADMIN_PORT: String(await freePort()),
         ONCEWARD_PREPARE: String(name.endsWith('-2')),
+        NAMES_TENANT: String(NAMING_TENANTS.includes(name)),
         PORT: String(await freePort()),
       };
       const verb = APIS.includes(name) ? 'serve' : 'work';

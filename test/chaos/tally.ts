@@ -26,12 +26,13 @@ export class Tally {
   }
 
   count(
-    { intents, misfits, marks, bookings, deliveries, throttling, ticking }: Evidence,
+    { intents, misfits, effects, marks, bookings, deliveries, bulkRuns, throttling, ticking }: Evidence,
     { copies, operators }: Callers,
     paths: Paths,
   ): void {
     for (const path of SHORT_PATHS) this.#add(path, paths.of(path));
-    for (const { kind, input, answers, wakeups } of intents) {
+    for (const { kind, input, answers, wakeups, followed } of intents) {
+      if (followed) this.#add('requests followed');
       const status = answers.at(-1)?.status ?? '';
       this.#add(`${kind} ${OUTCOMES.includes(status) ? status : 'other'}`);
       if (/^(workflow|wait)/.test(kind)) this.#add('workflows');
@@ -46,6 +47,8 @@ export class Tally {
     this.#add('children joined', parts.length - new Set(parts).size);
     this.#add('requests', intents.length);
     this.#add('duplicates', copies);
+    this.#add('bulk actions', bulkRuns.length);
+    this.#add('effects under the hook', effects.filter(({ tenant }) => tenant).length);
     this.#add('decisions applied', operators.applied);
     this.#add('stale decisions refused', operators.refused);
     this.#add('reused ids, bad messages', misfits.length);
@@ -98,6 +101,7 @@ export class Tally {
       ...KINDS.map((kind) => row(kind, ...OUTCOMES.map((outcome) => this.of(`${kind} ${outcome}`)))),
       ...counted(['workflows', 'duplicates', 'reused ids, bad messages', "provider's bookings", 'events delivered']),
       ...counted(['careless handlers', 'decisions applied', 'stale decisions refused', 'results purged']),
+      ...counted(['bulk actions', 'requests followed', 'effects under the hook']),
       'Short paths, at least',
       ...counted(SHORT_PATHS),
       'Waits',

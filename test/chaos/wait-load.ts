@@ -1,8 +1,7 @@
 import type { Input, Kind, SignalRoute } from './checker/evidence.js';
 import type { Dice } from './dice.js';
+import { FOR_GOOD_MS } from './subject/limits.js';
 
-/** A wait of this length ends only if its wake-up arrives. */
-const FOR_GOOD_MS = 3_600_000;
 // Parents that are this close together in the load may name the same child.
 const SHARING = 600;
 

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Intent, isFinal, type Wakeups } from './checker/evidence.js';
 import type { Reply } from './post.js';
-import type { Told } from './subject/app.js';
 import type { SignalCall } from './subject/signal-route.js';
+import type { Told } from './subject/told.js';
 import type { WakePlan } from './wait-load.js';
 
 const POLL_MS = 150;

@@ -1,4 +1,6 @@
 import { checkAccounts, checkMoney } from './accounts.js';
+import { checkBulk } from './bulk.js';
+import { checkDrafts } from './drafts.js';
 import { checkEvents } from './events.js';
 import { type Evidence, groupBy, keyOf, type Report, type Violation } from './evidence.js';
 import { checkAnswers, checkEnding, checkExpiry, checkGuard, checkSteps } from './requests.js';
@@ -34,6 +36,12 @@ export function check(evidence: Evidence): Violation[] {
     const fate = answer ?? (evidence.quarantined.has(mark) ? 'quarantine' : 'no trace');
     if (fate !== expected) report('misfit', mark, `should have met ${expected}, and met ${fate}`);
   }
+  for (const effect of evidence.effects) {
+    if (effect.tenant && effect.tenant !== effect.scope)
+      report('wrong-tenant', keyOf(effect), `was written as the tenant ${effect.tenant}`);
+  }
+  checkDrafts(evidence.intents, report);
+  checkBulk(evidence, report);
   checkAccounts(evidence, intents, report);
   checkMoney(evidence, bookings, report);
   checkEvents(evidence, intents, effects, report);

@@ -8,6 +8,10 @@ export const KINDS = [
   'handler',
   'handler.plain',
   'handler.shared',
+  'handler.joined',
+  'draft',
+  'bulk.redriven',
+  'bulk.cancelled',
   'workflow.keyed',
   'workflow.lookup',
   'workflow.blind',
@@ -17,13 +21,17 @@ export const KINDS = [
   'guard.park',
   'guard.rerun',
   'guard.transaction',
+  'guard.route',
 ] as const;
 
 /** Also the name of the command. A workflow's says what its provider offers: keys, a look-up or neither. */
 export type Kind = (typeof KINDS)[number];
 
 /** The kinds that add their amount, which may be negative, to one account. */
-export const MOVES: readonly Kind[] = ['transition', 'handler.plain', 'handler.shared'];
+export const MOVES: readonly Kind[] = ['transition', 'handler.plain', 'handler.shared', 'handler.joined'];
+
+/** The kinds whose effect is one note, which belongs to no account. */
+export const NOTES: readonly Kind[] = ['draft', 'bulk.redriven', 'bulk.cancelled', 'guard.transaction', 'guard.route'];
 
 /** What a careless handler does. Each costs at most its first attempt, and it must still take effect once. */
 export const SLIPS = ['commits', 'rolls-back', 'sets-session', 'forgets-await', 'calls-back'] as const;
@@ -38,6 +46,8 @@ export interface Input {
   waitMs?: number;
   /** The ids of the children that it waits for. */
   parts?: string[];
+  /** The entity of a draft. */
+  document?: string;
   plant?: 'throw' | 'flaky' | 'reject' | 'decline' | 'slow' | 'hold' | 'disputed' | (typeof SLIPS)[number];
 }
 
@@ -86,6 +96,10 @@ export interface Intent {
   onlyKafka: boolean;
   cancelAsked: boolean;
   wakeups?: Wakeups;
+  /** When a draft, which is sent for much later, was first asked to be moved to the present. */
+  movedAt?: number;
+  /** How many records a follower was given. */
+  followed?: number;
   /** When its first copy left, and when a caller was first told that its result had expired. */
   sentAtMs?: number;
   expiredAtMs?: number;
@@ -111,6 +125,8 @@ export interface Effect {
   /** The account's, after this effect. */
   balance: number;
   version: number;
+  /** The tenant that its transaction had named, if any. */
+  tenant?: string | null;
 }
 
 /** A row that a waiting workflow wrote before or after a wait, or that a child wrote. It has no constraint either. */
@@ -139,6 +155,13 @@ export interface Booking {
 
 export interface Delivery extends Pick<Effect, 'scope' | 'id' | 'step' | 'version'> {
   eventId: string;
+}
+
+/** One bulk action, and what each of those who ran it at once was told that it had done. */
+export interface BulkRun {
+  id: string;
+  action: 'redrive' | 'cancel';
+  done: (number | string)[];
 }
 
 export interface Limit {
@@ -200,6 +223,7 @@ export interface Evidence {
   saidAbsent: Set<string>;
   /** By sink, in order of arrival. */
   deliveries: Record<string, Delivery[]>;
+  bulkRuns: BulkRun[];
   throttling: Throttling;
   ticking: Ticking;
 }

@@ -1,4 +1,14 @@
-import { type Answer, type Booking, type Effect, type Intent, isFinal, keyOf, MOVES, type Report } from './evidence.js';
+import {
+  type Answer,
+  type Booking,
+  type Effect,
+  type Intent,
+  isFinal,
+  keyOf,
+  MOVES,
+  NOTES,
+  type Report,
+} from './evidence.js';
 
 export interface Traces {
   effects: Effect[];
@@ -18,12 +28,13 @@ export function checkEnding(intent: Intent, saidAbsent: boolean, report: Report)
   const planted = { throw: 'parked exhausted', reject: 'rejected PLANTED', decline: 'rejected DECLINED' };
   const cannotBeSettled =
     kind === 'workflow.blind' || kind === 'guard.park' || (kind === 'workflow.lookup' && saidAbsent);
+  const debits = MOVES.includes(kind) ? input.amount < 0 : !kind.startsWith('guard') && !NOTES.includes(kind);
   const allowed = [
-    planted[input.plant as keyof typeof planted] ?? 'succeeded',
+    kind === 'bulk.cancelled' ? 'cancelled' : (planted[input.plant as keyof typeof planted] ?? 'succeeded'),
     cannotBeSettled && 'parked in_doubt',
-    cancelAsked && 'cancelled',
+    (cancelAsked || kind === 'draft') && 'cancelled',
     kind.startsWith('wait') && 'rejected UNDONE',
-    !kind.startsWith('guard') && (!MOVES.includes(kind) || input.amount < 0) && 'rejected INSUFFICIENT_FUNDS',
+    debits && 'rejected INSUFFICIENT_FUNDS',
   ];
   if (allowed.includes(ending?.status === 'succeeded' ? 'succeeded' : told(ending))) return;
   report(isFinal(ending?.status) ? 'wrong-ending' : 'lost', keyOf(intent), `this ${kind} ended as ${told(ending)}`);
@@ -60,7 +71,7 @@ function stepsOf({ kind, input: { account, amount, to } }: Intent, ending: Answe
   if (kind === 'handler' || kind === 'transfer') return [`debit ${account} ${-amount}`, `credit ${to} ${amount}`];
   if (kind === 'wait.children') return [reserve, `credit ${to} ${amount}`, `settle ${account} 0`];
   if (kind.startsWith('wait')) return [reserve, `settle ${account} ${amount}`];
-  return kind === 'guard.transaction' ? [`note null ${amount}`] : [reserve, `settle ${account} 0`];
+  return NOTES.includes(kind) ? [`note null ${amount}`] : [reserve, `settle ${account} 0`];
 }
 
 /** One effect for each step, one charge for a workflow that succeeded, and a result that describes them. */

@@ -1,5 +1,7 @@
 // The app that the campaign's processes run. Its routes are the library's callers.
 import {
+  type BulkOptions,
+  type BulkTarget,
   defineApp,
   inDoubt,
   kafkaSink,
@@ -7,17 +9,22 @@ import {
   type PauseTarget,
   type RequestRecord,
   type ResolveOptions,
+  type TransactionStart,
   webhookSink,
 } from 'onceward';
-import type { Answer, Input, Kind } from '../checker/evidence.js';
-import { callProvider, commands, throttles } from './commands.js';
-import { RESULT_MS } from './limits.js';
+import { idempotency, transactionOf } from 'onceward/fastify';
+import type { Input, Kind } from '../checker/evidence.js';
+import { callProvider, commands, sabotage, throttles } from './commands.js';
+import { clientOf, joined } from './joined.js';
+import { FOR_GOOD_MS, RESULT_MS } from './limits.js';
+import { note, noting } from './notes.js';
 import { type SignalCall, sendSignal } from './signal-route.js';
 import { tick, ticker } from './ticker.js';
+import { refusal, tell } from './told.js';
 import { waiters } from './waiters.js';
 
 export interface Call {
-  verb: 'submit' | 'execute' | 'lookup';
+  verb: 'submit' | 'execute' | 'lookup' | 'reschedule';
   scope: string;
   id: string;
   kind: Kind;
@@ -25,56 +32,44 @@ export interface Call {
   waitMs?: number;
 }
 
-export type Told = Pick<Answer, 'status' | 'detail' | 'attempts'> & Pick<RequestRecord, 'suspended'>;
-
-function tell(record: RequestRecord | undefined): Told {
-  if (!record) return { status: 'missing', detail: '' };
-  const { status, result, error, reason, attempts, suspended } = record;
-  const detail = status === 'succeeded' ? JSON.stringify(result) : (error?.code ?? reason ?? '');
-  return { status, detail, attempts, suspended };
-}
-
-function refusal(error: { code?: string; message: string }): Told {
-  return { status: error.code ?? 'THROWN', detail: error.message };
-}
-
 function call(once: Once, { verb, scope, id, kind, input, waitMs }: Call): Promise<RequestRecord | undefined> {
   if (verb === 'lookup') return once.lookup(id, { scope, waitMs });
-  return once[verb](kind as never, input as never, { requestId: id, scope, waitMs });
+  // A time long past, since the process' clock may be ahead of the database's.
+  if (verb === 'reschedule') return once.reschedule(id, { scope, runAt: new Date(0) });
+  const runAt = kind === 'draft' ? new Date(Date.now() + FOR_GOOD_MS) : undefined;
+  return once[verb](kind as never, input as never, { requestId: id, scope, waitMs, runAt });
 }
 
 function guard(once: Once, { scope, id, kind, input }: Call): Promise<unknown> {
   const options = { requestId: id, scope, input, waitMs: 500 };
-  const failFirst = (attempt: number): void => {
-    if (input.plant === 'flaky' && attempt === 1) throw new Error('A planted failure.');
-  };
   if (kind === 'guard.transaction') {
-    return once.guard({ ...options, transaction: true, timeoutMs: 8000 }, async ({ client, emit, attempt }) => {
-      await client.query(`insert into effects values ($1, $2, 'note', null, $3, 0, $4)`, [
-        scope,
-        id,
-        input.amount,
-        attempt,
-      ]);
-      if (input.emit) emit('booked', { step: 'note', version: attempt });
-      failFirst(attempt);
-      return { balance: 0, version: attempt };
+    return once.guard({ ...options, transaction: true, timeoutMs: 8000 }, async (context) => {
+      const noted = await note(context, options);
+      sabotage(input, context.attempt);
+      return noted;
     });
   }
   return once.guard({ ...options, onCrash: kind === 'guard.park' ? 'park' : 'rerun' }, ({ attempt }) => {
-    failFirst(attempt);
+    sabotage(input, attempt);
     return callProvider('book', { scope, id, amount: input.amount }).catch((error) => {
       throw kind === 'guard.park' ? inDoubt(error) : error;
     });
   });
 }
 
+async function nameTenant({ client, scope }: TransactionStart): Promise<void> {
+  await client.query(`select set_config('app.tenant', $1, true)`, [scope]);
+}
+
+const exposed = [...commands, joined, ...noting, ...waiters];
+
 export default defineApp({
   name: 'chaos',
-  commands: [...commands, ...waiters, tick],
+  commands: [...exposed, tick],
   throttles: Object.values(throttles),
   schedules: [ticker],
-  expose: [...commands, ...waiters],
+  expose: exposed,
+  ...(process.env.NAMES_TENANT === 'true' && { onTransaction: nameTenant }),
   requireScope: true,
   cacheMs: 5000,
   retention: { resultMs: RESULT_MS },
@@ -104,6 +99,20 @@ export default defineApp({
     for (const verb of ['pause', 'resume'] as const) {
       http.post(`/${verb}`, ({ body }) => once.admin[verb](body as PauseTarget));
     }
+    http.post('/preview', ({ body }) => once.admin.bulk.preview(body as BulkTarget).catch(refusal));
+    http.post('/bulk', ({ body }) => {
+      const options = body as BulkOptions;
+      return once.admin.bulk.run({ ...options, asOf: new Date(options.asOf) }).catch(refusal);
+    });
+    http.post('/watch', ({ body, scope }) => once.issueWatchToken((body as Call).id, { scope }));
+    const { hooks } = idempotency(once, { scope: ({ scope }) => scope, transaction: true, timeoutMs: 8000 });
+    http.post('/route', hooks, async (request) => {
+      const { emit, attempt } = transactionOf(request);
+      const { scope, id, input } = request.body as Call;
+      const noted = await note({ client: clientOf(), emit }, { scope, requestId: id, input });
+      sabotage(input, attempt);
+      return noted;
+    });
     http.post('/signal', ({ body }) => sendSignal(once, body as SignalCall).then((receipt) => receipt ?? {}, refusal));
     http.post('/guard', ({ body }) =>
       guard(once, body as Call).then((value) => ({ status: 'succeeded', detail: JSON.stringify(value) }), refusal),

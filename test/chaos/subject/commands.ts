@@ -81,7 +81,7 @@ export async function callProvider(path: string, body: object, timeoutMs = CALL_
   return reply.body;
 }
 
-function sabotage({ plant }: Request['input'], attempt?: number): void {
+export function sabotage({ plant }: Pick<Request['input'], 'plant'>, attempt?: number): void {
   if (plant === 'reject') throw reject('PLANTED', 'A planted rejection.');
   if (plant === 'throw' || (plant === 'flaky' && attempt === 1)) throw new Error('A planted failure.');
 }
@@ -93,7 +93,7 @@ async function dawdle({ input, scope, requestId }: Request): Promise<void> {
 
 /** Reads and then writes with no lock of its own, so two requests that overlap on an account break its chain. */
 export async function book(
-  { client, emit }: TransactionContext,
+  { client, emit }: Pick<TransactionContext, 'client' | 'emit'>,
   { input, scope, requestId }: Request,
   step: string,
   amount: number,

@@ -8,5 +8,11 @@ export const LIMITS = {
 
 export const EVERY_SECOND = { cron: '* * * * * *', everyMs: 1000 };
 
-/** Results expire within a campaign, and its callers come back for each one well before that. A parent must join its shared child by then too. */
+/** A wait or a delay of this length ends only if something ends it. */
+export const FOR_GOOD_MS = 3_600_000;
+
+/**
+ * Results expire within a campaign, and its callers come back for each one well before that. A parent must join its
+ * shared child by then too.
+ */
 export const RESULT_MS = 240_000;

@@ -1,6 +1,6 @@
 import type { Once, SignalReceipt } from 'onceward';
-import pg from 'pg';
 import type { SignalRoute } from '../checker/evidence.js';
+import { pool } from './pool.js';
 import { relay, signalled } from './waiters.js';
 
 export interface SignalCall {
@@ -12,16 +12,6 @@ export interface SignalCall {
   /** Tells this sending from others of the same signal. */
   copy: number;
 }
-
-// A transaction that a fault has cut off must not keep the signal's id locked.
-const pool = new pg.Pool({
-  connectionString: process.env.DATABASE_URL,
-  max: 4,
-  connectionTimeoutMillis: 3000,
-  query_timeout: 3000,
-  idle_in_transaction_session_timeout: 2000,
-});
-pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
 
 /** Gives the receipt once the signal has committed, or has been rolled back on purpose. */
 export async function sendSignal(once: Once, call: SignalCall): Promise<SignalReceipt | undefined> {
