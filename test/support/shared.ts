@@ -6,6 +6,7 @@ import { initialiseEmbedded } from './embedded.js';
 import { Broker, type BrokerAddresses } from './kafka/broker.js';
 import { temporaryFolder } from './leftovers.js';
 import { Postgres } from './postgres.js';
+import { prepareSchema } from './template.js';
 
 // Nearly every connection would otherwise load this library for itself.
 const SHARED_SETTINGS = { shared_preload_libraries: 'plpgsql' };
@@ -31,7 +32,11 @@ export async function offerShared(): Promise<{ url: string; close(): Promise<voi
     return owned;
   };
   const makers: Shared = {
-    postgresUrl: async () => own(await Postgres.start({ settings: SHARED_SETTINGS })).url,
+    async postgresUrl() {
+      const { url } = own(await Postgres.start({ settings: SHARED_SETTINGS }));
+      await prepareSchema(url);
+      return url;
+    },
     brokerAddresses: async () => own(await Broker.start()).addresses,
     async embeddedFolder() {
       const folder = temporaryFolder('embedded');

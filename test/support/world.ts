@@ -16,6 +16,7 @@ import { ROOT, V8_FLAGS } from './programs.js';
 import { FaultProxy } from './proxy.js';
 import { Redis } from './redis.js';
 import type { Shared } from './shared.js';
+import { ADOPT_SCHEMA } from './template.js';
 import { until } from './until.js';
 
 type Env = ChildOptions['env'];
@@ -38,6 +39,7 @@ export class World {
   readonly #endings: (() => unknown)[] = [() => this.#folder.remove()];
   readonly #processes: { describe(): string }[] = [];
   #kafka: Promise<Kafka> | undefined;
+  #adopted: Promise<unknown> | undefined;
 
   constructor(private readonly testRun?: Run) {}
 
@@ -106,6 +108,8 @@ export class World {
     const at = (level: string) => (fields: object, msg: string) => void this.logs.push({ level, msg, ...fields });
     const logger = { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
     const embedded = options.database === EMBEDDED && { database: { dataDir: await this.#copyEmbeddedFolder() } };
+    if (!options.database) this.#adopted ??= this.pool.query(ADOPT_SCHEMA);
+    await this.#adopted;
     const once = this.#own(
       await connect(app, { database: this.databaseUrl, redis: this.redisUrl, logger, ...options, ...embedded }),
     );
