@@ -24,7 +24,7 @@ export type {
   StepRecord,
 } from './define/admin.js';
 export { type App, type AppOptions, defineApp, type TransactionStart } from './define/app.js';
-export type { BulkAccount, BulkFilter, BulkOptions, BulkPreview, BulkStep } from './define/bulk.js';
+export type { BulkAccount, BulkFilter, BulkOptions, BulkPreview, BulkStep, BulkTarget } from './define/bulk.js';
 export type { AppCheck, AppFinding, Check } from './define/checks.js';
 export type { HandlerCommand } from './define/command.js';
 export { defineCommand, type HandlerContext, type TransactionContext } from './define/command.js';

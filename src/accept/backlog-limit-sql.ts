@@ -1,14 +1,13 @@
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { indexedFunction } from '../adapters/postgres/functions.js';
 import { queryRows } from '../adapters/postgres/sql.js';
-import { pendingCommands } from '../schedule/backlog-sql.js';
+import { HORIZON, IS_READY, pendingCommands } from '../schedule/backlog-sql.js';
 import { isPaused } from '../schedule/pauses-sql.js';
 import { SCOPE_KEY } from '../schedule/scopes-sql.js';
 import { THROTTLED_KEY } from '../schedule/turns-sql.js';
 
-// The sweeper never puts a ready request off for more than an hour, so an index can pass over all later sleepers.
 // A throttled request has no due time, and so does not meet this condition.
-const IS_READY = `due_at <= now() + interval '61 min' and status = 'queued' and ready_at <= now()`;
+const COUNTS = `due_at <= ${HORIZON} and ${IS_READY}`;
 
 /** Where some scopes of a command are paused, it reads the stretches of the index between them, and so no paused row. */
 export const countReadyFunction = indexedFunction(
@@ -29,13 +28,13 @@ begin
       select _prefix || scope from onceward.pauses where app = _app and command in (_command, '') order by scope);
     if cardinality(_paused) = 0 then
       _count := _count + (select count(*) from (
-        select from onceward.pending where app = _app and command = _command and ${IS_READY} limit _up_to - _count) ready);
+        select from onceward.pending where app = _app and command = _command and ${COUNTS} limit _up_to - _count) ready);
       continue;
     end if;
     _from := _prefix;
     foreach _before in array _paused || (_app || ' ' || _command || '!') loop
       _count := _count + (select count(*) from (
-        select from onceward.pending where ${SCOPE_KEY} >= _from and ${SCOPE_KEY} < _before and ${IS_READY}
+        select from onceward.pending where ${SCOPE_KEY} >= _from and ${SCOPE_KEY} < _before and ${COUNTS}
         order by ${SCOPE_KEY} limit _up_to - _count) ready);
       -- No scope holds a control character, so nothing sorts between a key and that key with one added.
       _from := _before || chr(1);
@@ -76,7 +75,7 @@ begin
     foreach _name in array _commands loop
       _key := _app || ' ' || _name || ' ' || _scope;
       _count := _count + (select count(*) from (
-        select from onceward.pending where ${SCOPE_KEY} = _key and ${IS_READY} order by due_at limit _up_to - _count) ready);
+        select from onceward.pending where ${SCOPE_KEY} = _key and ${COUNTS} order by due_at limit _up_to - _count) ready);
     end loop;
     foreach _name in array _throttles loop
       _key := _app || ' ' || _name || ' ' || _scope;

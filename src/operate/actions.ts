@@ -18,15 +18,14 @@ import type { StoredStep } from '../execute/workflow/step.js';
 import type { Clock } from '../flow/clock.js';
 import { checkTime } from '../request/envelope.js';
 import { notFound, OncewardError } from '../request/errors.js';
-import type { Line } from '../request/identity.js';
 import { type Identity, isGuard } from '../request/identity.js';
 import type { RequestRecord } from '../request/record.js';
 import type { PendingRequest } from '../request/stored.js';
 import { findRequests } from '../results/find-sql.js';
 import { toRecord } from '../results/public-record.js';
 import type { Change, Finish } from '../settle/change.js';
-import { contributionOf } from '../settle/change.js';
-import { makeHeadsDue } from '../settle/lines-sql.js';
+import { contributionOf, linesLeft } from '../settle/change.js';
+import { makeHeadsDue, makeHeadsDueAgain } from '../settle/lines-sql.js';
 import type { AfterCommit, CommitReporter } from '../settle/reporter.js';
 import { abandonment, cancellation, cancelled, rejectionText } from '../settle/rules.js';
 import type { CheckCallValue } from './call-values.js';
@@ -34,12 +33,9 @@ import { readQueuePosition } from './current-state-sql.js';
 import { endWait, isCancellable, wasCancelled } from './end-wait.js';
 import { noteAction, noteRepeatedCancel } from './history-sql.js';
 import type { LockedRequest } from './locked-request.js';
-import { lockRequest, resume, writeAction } from './locked-request.js';
+import { LOCK_TIMEOUT_MS, lockRequest, resume, writeAction } from './locked-request.js';
 import { cannotMove, moveRequest, requireMovable } from './reschedule.js';
 import { resolveCall } from './resolve-call.js';
-
-// A request is locked while a handler or a step of it runs, or one just ahead of it.
-const LOCK_TIMEOUT_MS = 3000;
 
 /** What an action does to its request, and to the children that it cancels with it. */
 interface Decision {
@@ -92,8 +88,7 @@ export class Actions {
         throw error instanceof Contention ? cannotMove('is running, or is next in line behind one that is') : error;
       });
     if (!known) throw notFound();
-    // The head is made due once more after the commit, since two requests that leave at once each see the other there.
-    await postgres.query(makeHeadsDue([line], 0)).catch(() => undefined);
+    await makeHeadsDueAgain(postgres, [line]);
     this.requestDue(0);
     return toRecord(known);
   }
@@ -191,8 +186,7 @@ export class Actions {
     });
     if (!known) throw notFound();
     const left = linesLeft(changes);
-    // The heads are made due once more after the commit, since two requests that leave at once each see the other there.
-    if (left.length > 0) await postgres.query(makeHeadsDue(left, 0)).catch(() => undefined);
+    await makeHeadsDueAgain(postgres, left);
     const hasEvents = left.length > 0 && wantsFinishedEvents(app);
     this.reporter.report(
       changes.map((change) => contributionOf(change)),
@@ -200,10 +194,6 @@ export class Actions {
     );
     return toRecord(known);
   }
-}
-
-function linesLeft(changes: Change[]): Line[] {
-  return [...new Set(changes.flatMap(({ kind, request }) => (kind === 'finish' ? request.line : [])))];
 }
 
 function notCancellable(why: string): OncewardError {

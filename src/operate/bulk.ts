@@ -6,14 +6,14 @@ import type { BulkOptions, BulkPreview, BulkStep, BulkTarget, ParkedGroup } from
 import { wantsFinishedEvents } from '../events/emit.js';
 import { groupBy } from '../flow/lists.js';
 import { checkTime } from '../request/envelope.js';
-import { invalidInput, OncewardError } from '../request/errors.js';
+import { OncewardError, refuseField } from '../request/errors.js';
 import { canonicalJson } from '../request/json.js';
 import type { KnownRequest, PendingRequest } from '../request/stored.js';
 import { findRequests } from '../results/find-sql.js';
 import { toRecord } from '../results/public-record.js';
 import type { Change } from '../settle/change.js';
-import { contributionOf } from '../settle/change.js';
-import { makeHeadsDue } from '../settle/lines-sql.js';
+import { contributionOf, linesLeft } from '../settle/change.js';
+import { makeHeadsDue, makeHeadsDueAgain } from '../settle/lines-sql.js';
 import type { CommitReporter } from '../settle/reporter.js';
 import { cancelled } from '../settle/rules.js';
 import type { Selection } from './bulk-sql.js';
@@ -28,11 +28,10 @@ import {
   saveProgress,
 } from './bulk-sql.js';
 import { shown } from './inspection.js';
-import { resume, writeAction } from './locked-request.js';
+import { LOCK_TIMEOUT_MS, resume, writeAction } from './locked-request.js';
 import { listPending } from './search-sql.js';
 
 const STEP = 500;
-const LOCK_TIMEOUT_MS = 3000;
 const FILTER_FIELDS = ['status', 'scope', 'command', 'entity', 'reason', 'cause', 'since', 'until'];
 
 /** Redrives or cancels all requests that match a filter. Its progress is a row, which commits with each step. */
@@ -79,7 +78,7 @@ export class BulkActions {
     const { app, postgres } = this;
     const selection = { ...checkTarget(options), app: app.name, asOf: checkTime('asOf', options.asOf) };
     const { id } = options;
-    if (typeof id !== 'string' || !/^[!-~]{1,100}$/.test(id)) refuse('id', 'must be 1 to 100 ASCII characters');
+    if (typeof id !== 'string' || !/^[!-~]{1,100}$/.test(id)) refuseField('id', 'must be 1 to 100 ASCII characters');
     const plan = canonicalJson(JSON.parse(JSON.stringify(selection)));
     const { progress, changes, known } = await postgres.transaction(
       { lockTimeoutMs: LOCK_TIMEOUT_MS },
@@ -120,14 +119,13 @@ export class BulkActions {
     await writeAction(transaction, this.app, changes, event, options, `in the bulk action ${options.id}`);
     const seqs = requests.map(({ seq }) => seq);
     if (action === 'redrive') await rejoinInOrder(transaction, seqs);
-    else await transaction.query(makeHeadsDue(linesOf(changes), 0));
+    else await transaction.query(makeHeadsDue(linesLeft(changes), 0));
     return changes;
   }
 
   private async announce(changes: Change[]): Promise<void> {
     const haveLeft = changes[0]?.kind === 'finish';
-    // The heads are made due once more after the commit, since two requests that leave at once each see the other there.
-    if (haveLeft) await this.postgres.query(makeHeadsDue(linesOf(changes), 0)).catch(() => undefined);
+    await makeHeadsDueAgain(this.postgres, linesLeft(changes));
     this.reporter.report(
       changes.map((change) => contributionOf(change)),
       { hasEvents: haveLeft && wantsFinishedEvents(this.app), hasNotices: haveLeft },
@@ -135,27 +133,19 @@ export class BulkActions {
   }
 }
 
-function linesOf(changes: Change[]): string[] {
-  return [...new Set(changes.map(({ request }) => request.line))];
-}
-
-function refuse(field: string, message: string): never {
-  throw invalidInput([{ field, message }]);
-}
-
 /** A field that is misspelt or null is refused, since leaving it out would widen the action. */
 function checkTarget({ action, filter }: BulkTarget): BulkTarget {
-  if (action !== 'redrive' && action !== 'cancel') refuse('action', 'must be redrive or cancel');
-  if (typeof filter !== 'object' || filter === null) refuse('filter', 'is required; {} is every parked request');
+  if (action !== 'redrive' && action !== 'cancel') refuseField('action', 'must be redrive or cancel');
+  if (typeof filter !== 'object' || filter === null) refuseField('filter', 'is required; {} is every parked request');
   for (const [field, value] of Object.entries(filter)) {
     const name = `filter.${field.slice(0, 100)}`;
-    if (!FILTER_FIELDS.includes(field)) refuse(name, `is not a known field (known: ${FILTER_FIELDS.join(', ')})`);
+    if (!FILTER_FIELDS.includes(field)) refuseField(name, `is not a known field (known: ${FILTER_FIELDS.join(', ')})`);
     if (value === undefined) continue;
     if (field === 'since' || field === 'until') checkTime(name, value);
-    else if (typeof value !== 'string') refuse(name, 'must be a string');
+    else if (typeof value !== 'string') refuseField(name, 'must be a string');
   }
   const { status = 'parked' } = filter;
   if (status !== 'parked' && !(status === 'queued' && action === 'cancel'))
-    refuse('filter.status', 'must be parked, or for a cancel, queued');
+    refuseField('filter.status', 'must be parked, or for a cancel, queued');
   return { action, filter: { ...filter, status } };
 }

@@ -9,9 +9,7 @@ import type { StoredStep } from '../execute/workflow/step.js';
 import { fieldRefusal, OncewardError } from '../request/errors.js';
 import type { Identity } from '../request/identity.js';
 import type { PendingRequest } from '../request/stored.js';
-import { lockRequest } from './locked-request.js';
-
-const LOCK_TIMEOUT_MS = 3000;
+import { LOCK_TIMEOUT_MS, lockRequest } from './locked-request.js';
 
 /** Throws a refusal, by field, if the value does not fit the schema of a call. `value` is JSON text. */
 export type CheckCallValue = (

@@ -7,10 +7,8 @@ import type { Logger } from '../request/log.js';
 import { describeError } from '../request/log.js';
 import type { AfterCommit } from '../settle/reporter.js';
 import { isKept, LATE_ANSWER } from './kept-sql.js';
-import { lockRequest } from './locked-request.js';
+import { LOCK_TIMEOUT_MS, lockRequest } from './locked-request.js';
 import { resolveCall } from './resolve-call.js';
-
-const LOCK_TIMEOUT_MS = 3000;
 
 /** Records the answer of an outside call that came after its attempt had ended, as an operator would have to. */
 export class LateAnswers {

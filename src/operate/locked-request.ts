@@ -17,6 +17,9 @@ import { reschedule } from '../settle/rules.js';
 import { noteAction } from './history-sql.js';
 import { requireRevision } from './revision.js';
 
+/** How long an action waits for a request, which is locked while a handler or a step of it runs, or one just ahead of it. */
+export const LOCK_TIMEOUT_MS = 3000;
+
 /** A request under its row lock, for a change from outside. Its steps were read after the lock, so they are all there. */
 export interface LockedRequest {
   seq: string;

@@ -5,7 +5,7 @@ import type { App } from '../define/app.js';
 import type { Pause, PauseResult, PauseTarget, ResumeResult } from '../define/pauses.js';
 import { findOlderWorker } from '../execute/older-workers-sql.js';
 import { pause } from '../flow/deadline.js';
-import { invalidInput, OncewardError } from '../request/errors.js';
+import { OncewardError, refuseField } from '../request/errors.js';
 import { checkScope, isName, NAME_RULE } from '../request/identity.js';
 import type { Logger } from '../request/log.js';
 import { READ_AHEAD_MS } from '../schedule/read-ahead.js';
@@ -89,15 +89,12 @@ export class PauseActions {
 
   /** A field that is misspelt or null is refused, since leaving it out would widen the pause. */
   private checkTarget(options: PauseTarget | undefined): PauseTarget {
-    const refuse = (field: string, message: string): never => {
-      throw invalidInput([{ field, message }]);
-    };
     const { command, scope } = options ?? {};
-    if (command === undefined && scope === undefined) refuse('', 'Name a command, a scope, or both.');
+    if (command === undefined && scope === undefined) refuseField('', 'Name a command, a scope, or both.');
     const unknown = Object.keys(options ?? {}).find((field) => !FIELDS.includes(field));
-    if (unknown !== undefined) refuse(unknown.slice(0, 100), `is not a known field (known: ${FIELDS.join(', ')})`);
-    if (command !== undefined && !isName(command)) refuse('command', `must be a command's name: ${NAME_RULE}`);
-    if (scope === null) refuse('scope', 'must be a string');
+    if (unknown !== undefined) refuseField(unknown.slice(0, 100), `is not a known field (known: ${FIELDS.join(', ')})`);
+    if (command !== undefined && !isName(command)) refuseField('command', `must be a command's name: ${NAME_RULE}`);
+    if (scope === null) refuseField('scope', 'must be a string');
     return { command, scope: scope === undefined ? undefined : checkScope(scope, false) };
   }
 

@@ -3,7 +3,7 @@ import { indexedFunction } from '../adapters/postgres/functions.js';
 import { queryRows } from '../adapters/postgres/sql.js';
 import type { Standing } from '../define/overview.js';
 import type { ParkReason, Suspension } from '../request/record.js';
-import { pendingCommands } from '../schedule/backlog-sql.js';
+import { HORIZON, pendingCommands } from '../schedule/backlog-sql.js';
 import { runningUnclaimed } from './activity-sql.js';
 import { keptOf } from './kept-sql.js';
 
@@ -37,7 +37,7 @@ begin
        order by due_at desc limit ${EXACT_PER_COMMAND})
       union all
       (select status, ready_at from onceward.pending
-       where app = _app and command = name and due_at > now() and due_at <= now() + interval '61 min'
+       where app = _app and command = name and due_at > now() and due_at <= ${HORIZON}
        order by due_at limit ${5 * EXACT_PER_COMMAND})) near
     where status = 'running') active
   group by 1, 2, 3;

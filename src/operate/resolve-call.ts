@@ -3,7 +3,7 @@ import type { Resolution, ResolveOptions } from '../define/admin.js';
 import type { App } from '../define/app.js';
 import type { StoredStep } from '../execute/workflow/step.js';
 import { overruleStep } from '../execute/workflow/steps-sql.js';
-import { invalidInput, OncewardError } from '../request/errors.js';
+import { OncewardError, refuseField } from '../request/errors.js';
 import { isGuard } from '../request/guard-name.js';
 import { hideFields } from '../request/hide.js';
 import type { Identity } from '../request/identity.js';
@@ -66,13 +66,11 @@ export async function resolveCall(
 }
 
 function checkOptions({ outcome, correct, ifRevision }: ResolveOptions): void {
-  const refuse = (field: string, message: string): never => {
-    throw invalidInput([{ field, message }]);
-  };
-  if (outcome?.kind !== 'done' && outcome?.kind !== 'absent') refuse('outcome.kind', 'must be done or absent');
-  if (correct !== undefined && typeof correct !== 'boolean') refuse('correct', 'must be true or false');
-  if (correct && outcome.kind !== 'done') refuse('outcome.kind', 'must be done, since a correction replaces a value');
-  if (correct && ifRevision === undefined) refuse('ifRevision', 'is required for a correction');
+  if (outcome?.kind !== 'done' && outcome?.kind !== 'absent') refuseField('outcome.kind', 'must be done or absent');
+  if (correct !== undefined && typeof correct !== 'boolean') refuseField('correct', 'must be true or false');
+  if (correct && outcome.kind !== 'done')
+    refuseField('outcome.kind', 'must be done, since a correction replaces a value');
+  if (correct && ifRevision === undefined) refuseField('ifRevision', 'is required for a correction');
 }
 
 /** Any step that was committed after the call may have been decided by its value. */

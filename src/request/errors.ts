@@ -83,6 +83,10 @@ export function invalidInput(issues: FieldIssue[]): OncewardError {
   return fieldRefusal('INVALID_INPUT', 'The input is not valid.', issues);
 }
 
+export function refuseField(field: string, message: string): never {
+  throw invalidInput([{ field, message }]);
+}
+
 export function notFound(): OncewardError {
   return new OncewardError('REQUEST_NOT_FOUND', 'No request with this request_id is known.');
 }

@@ -3,7 +3,7 @@ import { indexedFunction } from '../adapters/postgres/functions.js';
 import type { Session } from '../adapters/postgres/session.js';
 import { plainArray, queryRows, statement } from '../adapters/postgres/sql.js';
 import type { App } from '../define/app.js';
-import { LIVE, WORKER_FORMAT } from '../execute/older-workers-sql.js';
+import { olderWorkers } from '../execute/older-workers-sql.js';
 import type { PendingRequest } from '../request/stored.js';
 import type { Change } from '../settle/change.js';
 import type { SupersedeChecks } from '../settle/settler.js';
@@ -22,7 +22,7 @@ begin
   for _request in select seq, line, command from onceward.pending where seq = any(_seqs) loop
     select max(seq) into _latest from onceward.supersessions where line = _request.line and command = _request.command;
     continue when _latest is null;
-    if exists (select from onceward.workers where app = _app and format < ${WORKER_FORMAT} and ${LIVE}) then return; end if;
+    if exists (select from ${olderWorkers('_app')}) then return; end if;
     if _latest > _request.seq or exists (
       select from (select seq, command from onceward.pending where line = _request.line offset 0) other
       where seq > _request.seq and command = _request.command)

@@ -1,7 +1,7 @@
 import type { Queryable } from '../adapters/postgres/driver.js';
 import { indexedFunction } from '../adapters/postgres/functions.js';
 import { queryRows } from '../adapters/postgres/sql.js';
-import { LIVE, WORKER_FORMAT } from '../execute/older-workers-sql.js';
+import { olderWorkers } from '../execute/older-workers-sql.js';
 
 /**
  * Takes up to `_limit` supersessions, locks up to `_limit` requests that they replace, and notes in the history of each
@@ -22,7 +22,7 @@ begin
   seqs := '{}';
   more := false;
   if not exists (select from onceward.supersessions where app = _app) then return; end if;
-  select name into "olderWorker" from onceward.workers where app = _app and format < ${WORKER_FORMAT} and ${LIVE} limit 1;
+  select name into "olderWorker" from ${olderWorkers('_app')} limit 1;
   if "olderWorker" is not null then return; end if;
   _ids := array(select id from onceward.supersessions where app = _app order by id limit _limit for update skip locked);
   for _last in

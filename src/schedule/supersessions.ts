@@ -4,9 +4,9 @@ import { insertEvents } from '../events/events-sql.js';
 import { Batcher } from '../flow/batcher.js';
 import { detached } from '../flow/frames.js';
 import type { Logger } from '../request/log.js';
-import { contributionOf, eventsOf } from '../settle/change.js';
+import { contributionOf, eventsOf, linesLeft } from '../settle/change.js';
 import { writeChanges } from '../settle/changes-sql.js';
-import { lockRequests, makeHeadsDue } from '../settle/lines-sql.js';
+import { lockRequests, makeHeadsDue, makeHeadsDueAgain } from '../settle/lines-sql.js';
 import type { AfterCommit, CommitReporter } from '../settle/reporter.js';
 import { cancelled } from '../settle/rules.js';
 import { takeSupersessions } from './supersessions-sql.js';
@@ -59,7 +59,7 @@ export class Supersessions {
       const contributions = changes.map((change) => contributionOf(change));
       const events = eventsOf(app, contributions);
       if (events.length > 0) session.send(insertEvents(app.name, events));
-      const lines = [...new Set(changes.map(({ request }) => request.line))];
+      const lines = linesLeft(changes);
       session.send(makeHeadsDue(lines, 0));
       return { ...taken, written: { contributions, lines, commit: { ...finished, hasEvents: events.length > 0 } } };
     });
@@ -68,8 +68,7 @@ export class Supersessions {
     this.heldBackBy = olderWorker;
     if (!written) return more;
     this.reporter.report(written.contributions, written.commit);
-    // The heads are made due once more after the commit, since two requests that leave at once each see the other there.
-    await postgres.query(makeHeadsDue(written.lines, 0)).catch(() => undefined);
+    await makeHeadsDueAgain(postgres, written.lines);
     this.requestDue(0);
     return more;
   }

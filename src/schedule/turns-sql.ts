@@ -2,7 +2,7 @@ import type { Queryable } from '../adapters/postgres/driver.js';
 import { indexedFunction } from '../adapters/postgres/functions.js';
 import { plainArray, queryRows } from '../adapters/postgres/sql.js';
 import type { Throttle } from '../define/definition.js';
-import { LIVE, WORKER_FORMAT } from '../execute/older-workers-sql.js';
+import { LIVE, olderWorkers } from '../execute/older-workers-sql.js';
 import type { Line } from '../request/identity.js';
 import { lockHeads } from './due-sql.js';
 import { isPaused } from './pauses-sql.js';
@@ -115,7 +115,7 @@ begin
   _waiting := exists (
     select from onceward.pending where ${THROTTLED_KEY} >= _prefix and ${THROTTLED_KEY} < _end and throttled_by is not null);
   if _waiting or _asks <> '[]' then
-    select name into _older from onceward.workers where app = _app and format < ${WORKER_FORMAT} and ${LIVE} limit 1;
+    select name into _older from ${olderWorkers('_app')} limit 1;
   end if;
 
   for _ask in select * from jsonb_to_recordset(_asks) as ask (part text, count integer, ahead boolean) loop

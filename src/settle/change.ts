@@ -85,6 +85,11 @@ export function holdsLine(change: Change | undefined): boolean {
   return change?.kind === 'reschedule' && change.position !== 'aside';
 }
 
+/** The lines that these changes take a request out of for good. */
+export function linesLeft(changes: readonly Change[]): Line[] {
+  return [...new Set(changes.flatMap(({ kind, request }) => (kind === 'finish' ? request.line : [])))];
+}
+
 /** About how many bytes its outcome and its events take. */
 export function bytesOf({ change, events }: Contribution): number {
   let bytes = change?.kind === 'finish' ? change.outcome.length : 0;

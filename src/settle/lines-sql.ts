@@ -203,6 +203,11 @@ export function makeHeadsDue(lines: Line[], dueInMs: number): QueryConfig {
   );
 }
 
+/** Call it after a commit in which requests left these lines, since two that leave at once each see the other there. */
+export async function makeHeadsDueAgain(on: Queryable, lines: Line[]): Promise<void> {
+  if (lines.length > 0) await on.query(makeHeadsDue(lines, 0)).catch(() => undefined);
+}
+
 /** Locks requests wherever they stand in their lines. */
 export function lockRequests(transaction: Queryable, seqs: string[]): Promise<PendingRequest[]> {
   const text = `select ${PENDING_COLUMNS} from onceward.pending_now_2 p where seq = any($1::bigint[]) order by seq for update`;

@@ -16,7 +16,7 @@ import type { Postgres } from '../postgres/postgres.js';
 import type { Query } from '../postgres/query-forms.js';
 import { queryMethod, toConfig } from '../postgres/query-forms.js';
 import type { Session } from '../postgres/session.js';
-import type { Nested } from '../postgres/turns.js';
+import type { Nested } from '../postgres/statement-queue.js';
 import type { UserSessionOptions } from '../postgres/user-session.js';
 import { UserSession } from '../postgres/user-session.js';
 import { TableLayout } from './table-layout.js';

@@ -1,9 +1,9 @@
 import type { QueryConfig, QueryResult } from 'pg';
 import { ambient } from '../../flow/ambient.js';
 import { sqlState } from './faults.js';
+import type { Nested, Sender } from './statement-queue.js';
+import { StatementQueue } from './statement-queue.js';
 import { savepointActionOf, statementHeads } from './statements.js';
-import type { Nested, Sender } from './turns.js';
-import { Turns } from './turns.js';
 
 const TRANSACTION_ABORTED = '25P02';
 const READ_ONLY = '25006';
@@ -33,13 +33,13 @@ export function senderHere(own: Nested | undefined, joined: boolean): Sender {
 
 /** The savepoints of one handler: its nested transactions, and one around each lone statement of a joined client. */
 export class NestedTransactions {
-  private readonly turns: Turns;
+  private readonly queue: StatementQueue;
   private count = 0;
   /** The savepoint of the last lone statement. Its release shares a message with the next, or is left to the commit. */
   private unreleased: string | undefined;
 
   constructor(private readonly outer: OuterPort) {
-    this.turns = new Turns(outer.onStall);
+    this.queue = new StatementQueue(outer.onStall);
   }
 
   get anyOpen(): boolean {
@@ -47,7 +47,7 @@ export class NestedTransactions {
   }
 
   private get open(): Open[] {
-    return this.turns.open as Open[];
+    return this.queue.open as Open[];
   }
 
   /** Runs a statement whose failure fails the transaction that it is in, as usual in Postgres. */
@@ -62,7 +62,7 @@ export class NestedTransactions {
 
   /** Calls `send` when the sender may write. */
   inTurn<Value>(sender: Sender, send: () => Promise<Value>): Promise<Value> {
-    return this.turns.take(sender, { exclusive: false }, async () => {
+    return this.queue.take(sender, { exclusive: false }, async () => {
       this.releaseLast();
       this.noteWrite(sender);
       return send();
@@ -72,7 +72,7 @@ export class NestedTransactions {
   /** Runs a statement as it would run outside any transaction: if it fails, the next still works. */
   async queryAlone(sender: Sender, config: QueryConfig, mayOnlyRead: boolean): Promise<QueryResult> {
     if (mayOnlyRead) {
-      const result = await this.turns.take(sender, { exclusive: true, readsOnly: true }, async () => {
+      const result = await this.queue.take(sender, { exclusive: true, readsOnly: true }, async () => {
         if (this.open.every((nested) => belongs(sender, nested))) return this.inSavepoint(config, false);
         // A SELECT may write through a function. Postgres says so, and it then waits for its turn as a write.
         return this.inSavepoint(config, true).catch((error: unknown) => {
@@ -81,14 +81,14 @@ export class NestedTransactions {
       });
       if (result) return result;
     }
-    return this.turns.take(sender, { exclusive: true }, async () => {
+    return this.queue.take(sender, { exclusive: true }, async () => {
       this.noteWrite(sender);
       return this.inSavepoint(config, false);
     });
   }
 
   begin(sender: Sender, callback: object | undefined): Promise<Nested> {
-    return this.turns.take(sender, { exclusive: true }, async () => {
+    return this.queue.take(sender, { exclusive: true }, async () => {
       this.releaseLast();
       const nested: Open = {
         name: `onceward_${++this.count}`,
@@ -111,7 +111,7 @@ export class NestedTransactions {
   /** Ends a nested transaction. One in which a statement has failed is rolled back, and that error is given. */
   end(nested: Nested, how: 'commit' | 'rollback'): Promise<{ aborted?: unknown }> {
     const sender = { own: nested, joined: nested.joined, callbacks: [] };
-    return this.turns.take(sender, { exclusive: true }, async () => {
+    return this.queue.take(sender, { exclusive: true }, async () => {
       try {
         this.releaseLast();
         if (how === 'rollback') return await this.rollBack(nested as Open).then(() => ({}));
@@ -138,7 +138,7 @@ export class NestedTransactions {
   }
 
   close(): void {
-    this.turns.close();
+    this.queue.close();
   }
 
   private async inSavepoint(config: QueryConfig, readOnly: boolean): Promise<QueryResult> {

@@ -17,7 +17,7 @@ export interface Sender {
   readonly callbacks: readonly object[];
 }
 
-export interface TurnOptions {
+export interface SendOptions {
   /** Whether nothing else may be sent until it is over, since a failure would be rolled back. */
   exclusive: boolean;
   readsOnly?: boolean;
@@ -38,7 +38,7 @@ interface Waiter {
  * Decides when each statement of one handler may be sent. A savepoint undoes all that was sent after it, by whomever,
  * so while a nested transaction is open, the rest of the handler waits for its end.
  */
-export class Turns {
+export class StatementQueue {
   /** From the outermost in. */
   readonly open: Nested[] = [];
   private readonly waiting: Waiter[] = [];
@@ -49,7 +49,7 @@ export class Turns {
   constructor(private readonly onStall: () => void) {}
 
   /** Calls `send` in its turn, which is at once if nothing is in the way. `send` must not throw. */
-  take<Value>(sender: Sender, options: TurnOptions, send: () => Promise<Value>): Promise<Value> {
+  take<Value>(sender: Sender, options: SendOptions, send: () => Promise<Value>): Promise<Value> {
     if (this.maySend(sender)) return this.run(options, send);
     return new Promise((resolve) => {
       const start = (): void => resolve(this.run(options, send));
@@ -71,7 +71,7 @@ export class Turns {
     return !top || top === own || top.admitsAll || (top.callback !== undefined && callbacks.includes(top.callback));
   }
 
-  private run<Value>({ exclusive }: TurnOptions, send: () => Promise<Value>): Promise<Value> {
+  private run<Value>({ exclusive }: SendOptions, send: () => Promise<Value>): Promise<Value> {
     this.running++;
     this.exclusive ||= exclusive;
     return send().finally(() => {

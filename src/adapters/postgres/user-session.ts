@@ -7,6 +7,7 @@ import { Contention, isContention, sqlState, TransactionEnded } from './faults.j
 import { NestedTransactions, senderHere } from './nested-transactions.js';
 import { reusable } from './prepared.js';
 import type { Session } from './session.js';
+import type { Nested } from './statement-queue.js';
 import type { SavepointAction } from './statements.js';
 import {
   controlsTransaction,
@@ -16,7 +17,6 @@ import {
   savepointActionOf,
   statementHeads,
 } from './statements.js';
-import type { Nested } from './turns.js';
 
 // Deferred triggers must run while the role and the settings are still the user's.
 const RUN_DEFERRED = 'set constraints all immediate';
@@ -36,7 +36,8 @@ export interface UserSessionOptions {
 
 /**
  * An open transaction, for as long as the user's code may send SQL to it. That SQL cannot end the transaction, and
- * its settings and its role do not outlast `finish` or `abort`.
+ * its settings and its role end with it. After SQL that only reads and writes rows, the reset is a short one, which
+ * leaves a temporary table or a session's lock that a trigger or a function has made.
  */
 export class UserSession implements Queryable {
   private readonly inFlight = new Set<Promise<unknown>>();

@@ -3,7 +3,7 @@ import type { App } from '../../define/app.js';
 import type { Once } from '../../define/once.js';
 import { rewordForOperator } from '../../operate/admin.js';
 import type { Envelope } from '../../request/envelope.js';
-import { notFound, OncewardError } from '../../request/errors.js';
+import { notFound, OncewardError, refuseField } from '../../request/errors.js';
 import { HIDDEN } from '../../request/hide.js';
 import { canonicalJson, type Stored } from '../../request/json.js';
 import { idsIn } from '../../request/pasted.js';
@@ -16,7 +16,6 @@ import {
   optional,
   type Read,
   readObject,
-  refuse,
   type Shape,
   text,
   time,
@@ -45,26 +44,26 @@ function operation<Of extends Shape, Result>(
 /** Reads JSON that a person typed or copied, and refuses it if it still holds the placeholder of a hidden field. */
 const typedJson: Field<unknown> = (value, name) =>
   canonicalJson(value).includes(JSON.stringify(HIDDEN))
-    ? refuse(name, `holds "${HIDDEN}", which stands for a hidden value; put the real one there`)
+    ? refuseField(name, `holds "${HIDDEN}", which stands for a hidden value; put the real one there`)
     : value;
 
 const outcome: Field<ResolveOptions['outcome']> = (given, name) => {
   const { kind, value } = readObject({ kind: oneOf('done', 'absent'), value: typedJson }, given, name);
-  if (kind === 'absent') return value === undefined ? { kind } : refuse(`${name}.value`, 'cannot go with absent');
+  if (kind === 'absent') return value === undefined ? { kind } : refuseField(`${name}.value`, 'cannot go with absent');
   return value === undefined
-    ? refuse(`${name}.value`, 'is required: what the call returned, or null')
+    ? refuseField(`${name}.value`, 'is required: what the call returned, or null')
     : { kind, value };
 };
 
 const envelope: Field<Envelope> = (value, name) =>
-  isObject(value) ? (typedJson(value, name) as Envelope) : refuse(name, 'must be a JSON object');
+  isObject(value) ? (typedJson(value, name) as Envelope) : refuseField(name, 'must be a JSON object');
 
 const lines: Field<string[]> = (value, name) =>
   Array.isArray(value) &&
   value.length <= MAX_LINES &&
   value.every((line) => typeof line === 'string' && line.isWellFormed())
     ? value
-    : refuse(name, `must be up to ${MAX_LINES} strings, each the JSON text of an envelope`);
+    : refuseField(name, `must be up to ${MAX_LINES} strings, each the JSON text of an envelope`);
 
 // An `actor` in the body is accepted and ignored, because the actor is always the authenticated caller.
 const actor: Field<undefined> = () => undefined;
@@ -97,7 +96,7 @@ const bulkFilter: Field<Read<typeof BULK_FILTER>> = (value, name) => {
   const [unset] = Object.entries(Object(value)).find(([, member]) => member === null) ?? [];
   return unset === undefined
     ? readObject(BULK_FILTER, value, name)
-    : refuse(`${name}.${unset.slice(0, 100)}`, 'is null');
+    : refuseField(`${name}.${unset.slice(0, 100)}`, 'is null');
 };
 const BULK = { action: oneOf('redrive', 'cancel'), filter: bulkFilter };
 
