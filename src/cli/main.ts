@@ -30,7 +30,7 @@ Settings, from the environment:
   ONCEWARD_API_KEYS    scope:key,scope:key (default: none, so loopback only)
   ONCEWARD_ADMIN_PORT  dashboard, metrics, health (default: off; PORT + 1 in dev)
   ONCEWARD_ADMIN_KEYS  name:key,name:key (default: none, so loopback only)
-  ONCEWARD_LEASE_MS    how soon a crashed worker's work moves (default: 15000)
+  ONCEWARD_LEASE_MS    how long a silent worker keeps its work (default: 15000)
   ONCEWARD_MAX_IN_FLIGHT  the API answers 503 past this many requests (default: 2048)
   ONCEWARD_MAX_STREAMS   the most event streams that the API holds open
   ONCEWARD_CORS_ORIGINS  origins whose pages may read and follow requests

@@ -50,7 +50,8 @@ export function throttlesByName(app: string, listed: readonly Throttle[]): Map<s
 
 /** `user` names what has the throttle, for the error. */
 export function requireListed(throttles: ReadonlyMap<string, Throttle>, throttle: Throttle, user: string): void {
-  if (!hasBrand(throttle, 'throttle')) throw new SetupError(`The throttle of ${user} must come from defineThrottle.`);
+  if (!hasBrand(throttle, 'throttle'))
+    throw new SetupError(`${user} has a throttle that must come from defineThrottle.`);
   const listed = throttles.get(throttle.name);
   if (listed === throttle || isDeepStrictEqual(listed, throttle)) return;
   const fault = listed

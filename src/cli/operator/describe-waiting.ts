@@ -16,6 +16,10 @@ export function waitsFor(suspension: Suspension<string>, signals: string[] = [])
   return `for ${signals.length > 0 ? `the signal ${signals.join(' or ')}` : 'a signal'} ${until}`;
 }
 
+function countedUpTo(most: number, count: number): string {
+  return count >= most ? `${count} or more` : String(count);
+}
+
 function describeWait(wait: Extract<Waiting, { why: 'suspended' }>): string {
   const what = `It waits at "${wait.step}" ${waitsFor(wait, wait.signals)}.`;
   if (wait.endedAs) return `${what} The step then throws ${wait.endedAs}.`;
@@ -27,7 +31,7 @@ function describeThrottled({ throttle, ahead, until, heldBackBy }: Extract<Waiti
   if (heldBackBy)
     return `${what}. None is given while ${heldBackBy}, a worker of release 0.1, is live. Upgrade or stop it.`;
   const when = until ? `, until ${formatTime(until)} at the soonest` : '';
-  return `${what}${when}. Requests of its scope and command ahead of it: ${ahead}${ahead >= 10_000 ? ' or more' : ''}.`;
+  return `${what}${when}. Requests of its scope and command ahead of it: ${countedUpTo(10_000, ahead)}.`;
 }
 
 export function whyWaiting(waiting: Waiting): string {
@@ -44,7 +48,7 @@ export function whyWaiting(waiting: Waiting): string {
         : '';
       if (!waiting.scopeTurn) return `It is ready, and no worker has started it yet.${seen}`;
       const { ahead } = waiting.scopeTurn;
-      return `It is ready, and its scope takes turns with others. Requests of its scope ahead of it: ${ahead}${ahead >= 1000 ? ' or more' : ''}.`;
+      return `It is ready, and its scope takes turns with others. Requests of its scope ahead of it: ${countedUpTo(1000, ahead)}.`;
     }
     case 'throttled':
       return describeThrottled(waiting);
@@ -74,7 +78,7 @@ export function whyWaiting(waiting: Waiting): string {
         suspendedAt === undefined
           ? (held ?? (activity === 'lost' ? 'left by its worker' : (activity ?? status)))
           : `suspended at "${suspendedAt}"`;
-      return `It is behind ${requestId} (${command}, ${state}). Requests of its entity ahead of it: ${waiting.ahead}.`;
+      return `It is behind ${requestId} (${command}, ${state}). Requests of its entity ahead of it: ${countedUpTo(1000, waiting.ahead)}.`;
     }
   }
 }

@@ -4,7 +4,7 @@ import { describeAccount, describeLeftOut } from '../../request/action-outcome.j
 import { asProblem, call, type Problem } from '../data/api.js';
 import { counted, dateAndTime, number } from '../data/format.js';
 import { refreshAll, useQuery } from '../data/query.js';
-import { type BulkPreview, type BulkStep, type BulkTarget, keyOf } from '../data/shapes.js';
+import type { BulkPreview, BulkStep, BulkTarget } from '../data/shapes.js';
 import { Facts, Notice } from '../parts/layout.js';
 import { Loaded } from '../parts/states.js';
 import { Scope } from '../parts/values.js';
@@ -68,7 +68,7 @@ function Preview({ target: { action, filter }, preview }: { target: BulkTarget; 
             Scopes: (
               <span class="row">
                 {scopes.map(({ scope, count }) => (
-                  <span key={keyOf({ scope, requestId: '' })}>
+                  <span key={scope}>
                     <Scope scope={scope} /> ({number(count)})
                   </span>
                 ))}

@@ -1,3 +1,4 @@
+import { HIDDEN } from '../../request/hide.js';
 import { Problem } from '../data/api.js';
 
 /** Reads what an operator typed, and refuses what would be stored as something else than was meant. */
@@ -5,7 +6,7 @@ export function typedJson(what: string, text: unknown): unknown {
   const refusal = (why: string): Problem => new Problem('INVALID_INPUT', `The ${what} ${why}`);
   try {
     return JSON.parse(String(text).trim(), (_name, value: unknown) => {
-      if (value === '[hidden]') throw refusal('still holds "[hidden]". Put the real value there.');
+      if (value === HIDDEN) throw refusal(`still holds "${HIDDEN}". Put the real value there.`);
       if (typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER) {
         throw refusal('holds a number too large to keep exactly. Write it as a string.');
       }

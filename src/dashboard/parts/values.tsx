@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import { HIDDEN } from '../../request/hide.js';
 import { dateAndTime, relative } from '../data/format.js';
 import type { Request } from '../data/shapes.js';
 import { Icon, type Tone } from './icon.js';
@@ -55,7 +56,8 @@ export function Scope({ scope }: { scope: string }): VNode {
 export function Json({ value }: { value: unknown }): VNode {
   const text = JSON.stringify(value, null, 2);
   if (text.length > MAX_COLOURED) return <pre>{text}</pre>;
-  const kindOf = (token: string): string => (token.endsWith(':') ? 'name' : token === '"[hidden]"' ? 'hidden' : 'text');
+  const kindOf = (token: string): string =>
+    token.endsWith(':') ? 'name' : token === `"${HIDDEN}"` ? 'hidden' : 'text';
   return (
     <pre>
       {text.split(JSON_STRING).map((token, place) =>

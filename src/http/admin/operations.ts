@@ -74,23 +74,23 @@ const SIGNATURE = { note, actor };
 const PRECONDITION = { ifRevision: optional(text) };
 const PAUSE = { command: optional(text), scope: optional(text), ...SIGNATURE };
 const STATUSES = ['queued', 'running', 'parked', 'succeeded', 'rejected', 'cancelled'] as const;
-const FILTER = {
-  requestId: optional(text),
+const SHARED_FILTER = {
   scope: optional(text),
   command: optional(text),
   entity: optional(text),
-  status: optional(oneOf(...STATUSES)),
   reason: optional(oneOf('exhausted', 'in_doubt', 'unhandled')),
-  kept: optional(flag),
-  suspended: optional(flag),
   since: optional(time),
   until: optional(time),
 };
-
-const BULK_FILTER = {
-  ...{ scope: FILTER.scope, command: FILTER.command, entity: FILTER.entity, reason: FILTER.reason },
-  ...{ status: optional(oneOf('parked', 'queued')), cause: optional(text), since: FILTER.since, until: FILTER.until },
+const FILTER = {
+  requestId: optional(text),
+  ...SHARED_FILTER,
+  status: optional(oneOf(...STATUSES)),
+  kept: optional(flag),
+  suspended: optional(flag),
 };
+const BULK_FILTER = { ...SHARED_FILTER, status: optional(oneOf('parked', 'queued')), cause: optional(text) };
+
 const bulkFilter: Field<Read<typeof BULK_FILTER>> = (value, name) => {
   // Elsewhere null means "any", which here would widen an action.
   const [unset] = Object.entries(Object(value)).find(([, member]) => member === null) ?? [];
