@@ -74,22 +74,19 @@ const SIGNATURE = { note, actor };
 const PRECONDITION = { ifRevision: optional(text) };
 const PAUSE = { command: optional(text), scope: optional(text), ...SIGNATURE };
 const STATUSES = ['queued', 'running', 'parked', 'succeeded', 'rejected', 'cancelled'] as const;
-const SHARED_FILTER = {
-  scope: optional(text),
-  command: optional(text),
-  entity: optional(text),
-  reason: optional(oneOf('exhausted', 'in_doubt', 'unhandled')),
-  since: optional(time),
-  until: optional(time),
-};
+const NAMES = { scope: optional(text), command: optional(text), entity: optional(text) };
+const PERIOD = { since: optional(time), until: optional(time) };
+const reason = optional(oneOf('exhausted', 'in_doubt', 'unhandled'));
 const FILTER = {
   requestId: optional(text),
-  ...SHARED_FILTER,
+  ...NAMES,
   status: optional(oneOf(...STATUSES)),
+  reason,
   kept: optional(flag),
   suspended: optional(flag),
+  ...PERIOD,
 };
-const BULK_FILTER = { ...SHARED_FILTER, status: optional(oneOf('parked', 'queued')), cause: optional(text) };
+const BULK_FILTER = { ...NAMES, reason, status: optional(oneOf('parked', 'queued')), cause: optional(text), ...PERIOD };
 
 const bulkFilter: Field<Read<typeof BULK_FILTER>> = (value, name) => {
   // Elsewhere null means "any", which here would widen an action.
