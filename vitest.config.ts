@@ -4,6 +4,9 @@ import { ROOT } from './test/support/programs.js';
 import { SlowFirst } from './test/support/sequencer.js';
 import { Summary } from './test/support/summary.js';
 
+// A worker lives through the whole run, and V8's small first heap would have it collect garbage more often.
+const ROOMY_HEAP = ['--min-semi-space-size=64', '--max-semi-space-size=64', '--initial-old-space-size=800'];
+
 export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
@@ -12,7 +15,7 @@ export default defineConfig({
     // Tests spend much of their time waiting for leases and other processes, so it takes four to fill two cores.
     maxWorkers: 4,
     sequence: { sequencer: SlowFirst },
-    execArgv: ['--require', join(ROOT, 'test/support/v8-flags.cjs')],
+    execArgv: ['--require', join(ROOT, 'test/support/v8-flags.cjs'), ...ROOMY_HEAP],
     // Tests keep no state in modules, and loading them afresh for each file costs minutes.
     isolate: false,
     unstubEnvs: true,
