@@ -97,6 +97,7 @@ class Campaign {
       const rest = (): Promise<string | undefined> => comeToRest(stage, this.#callers, this.#producers, period);
       let left = await rest();
       if (!left) {
+        await this.#stopwatch.executeInTurn();
         this.#stopwatch.sendBurst();
         left = await rest();
       }

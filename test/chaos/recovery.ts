@@ -83,10 +83,22 @@ export class Stopwatch {
     for (let index = -BURST; index < 0; index++) this.#send('submit', index, 'handler.plain', { amount: 1 });
   }
 
+  /** A backlog keeps requests off the path of one commit, and on a slow machine the load is never without one. */
+  async executeInTurn(): Promise<void> {
+    for (let index = 0; index < PROBE_ACCOUNTS; index++) {
+      const intent = this.#newProbe(index, 'transition', { amount: 50 });
+      await this.callers.act({ intent, verb: 'execute', api: index % 2 });
+    }
+  }
+
   #send(verb: Route, index: number, kind: Kind, input: Omit<Input, 'account'>): Intent {
-    const account = ACCOUNTS - PROBE_ACCOUNTS + index;
-    const intent = newIntent(SCOPES[0] as string, `probe${this.#probes++}`, kind, { account, ...input });
+    const intent = this.#newProbe(index, kind, input);
     void this.callers.act({ intent, verb, api: Math.abs(index) % 2 });
     return intent;
+  }
+
+  #newProbe(index: number, kind: Kind, input: Omit<Input, 'account'>): Intent {
+    const account = ACCOUNTS - PROBE_ACCOUNTS + index;
+    return newIntent(SCOPES[0] as string, `probe${this.#probes++}`, kind, { account, ...input });
   }
 }
