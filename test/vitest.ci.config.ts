@@ -2,11 +2,11 @@ import { defineConfig } from 'vitest/config';
 import base from '../vitest.config.js';
 import deployments from './deployments/vitest.config.js';
 
-/** The tests of `npm test`, the tutorial and the example in one run, since the last two alone leave a core idle. */
+/** The tests of `npm test` and the example in one run, since the example alone leaves a core idle. */
 export default defineConfig({
   test: {
     ...base.test,
-    include: ['test/**/*.test.ts', 'test/deployments/*-install.deployment.ts'],
+    include: ['test/**/*.test.ts', 'test/deployments/example-install.deployment.ts'],
     globalSetup: deployments.test.globalSetup,
   },
 });

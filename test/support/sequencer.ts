@@ -3,7 +3,6 @@ import { BaseSequencer, type TestSpecification } from 'vitest/node';
 /** The files that take longest, longest first. */
 const SLOW = [
   'deployments/example-install',
-  'deployments/tutorial-install',
   'adapters/kafka/three-routes',
   'races/three-routes',
   'chaos/campaign',
