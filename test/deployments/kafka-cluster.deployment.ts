@@ -1,6 +1,9 @@
 import kafkajs from 'kafkajs';
+import { defineApp, defineCommand, kafkaSink } from 'onceward';
+import { z } from 'zod';
 import { Provider } from '../execute/workflow/faults/provider.js';
 import { expect, test, until, untilEqual } from '../support/index.js';
+import { Kafka } from '../support/kafka/kafka.js';
 import app, { TABLES } from './rig/app.js';
 import { startKafkaCluster } from './rig/kafka-cluster.js';
 import { APP } from './rig/workload.js';
@@ -44,7 +47,8 @@ test('three brokers lose a leader and the coordinator under load, and gain parti
   const done = () => world.count('effects');
   const send = (messages) =>
     using(
-      () => kafka.producer({ createPartitioner: kafkajs.Partitioners.DefaultPartitioner }),
+      // A retry of kafkajs's own may drop records, as the next test shows.
+      () => kafka.producer({ createPartitioner: kafkajs.Partitioners.DefaultPartitioner, retry: { retries: 0 } }),
       (client) => client.send({ topic: TOPIC, messages }),
     );
   const producing = (async () => {
@@ -100,4 +104,41 @@ test('three brokers lose a leader and the coordinator under load, and gain parti
   console.log(
     `${sent} records took effect once. After partitions were added, ${await overtaken(sent)} were overtaken.`,
   );
+});
+
+test('a sink loses no event when a partition has moved to a broker that takes the rest of its batch', async ({
+  world,
+}) => {
+  const { brokers, node } = await startKafkaCluster(world);
+  const emitting = defineCommand({
+    name: 'emitting',
+    input: z.int(),
+    handle: ({ input, emit }) => void emit('noted', input),
+  });
+  const raw = new Kafka({ plain: brokers[0] });
+  world.onClose(() => raw.close());
+  const topic = await raw.createTopic('events', 3);
+  const partitions = async () => {
+    await raw.close();
+    return (await (await raw.admin()).fetchTopicMetadata({ topics: [topic] })).topics[0].partitions;
+  };
+  const shop = defineApp({ name: 'shop', commands: [emitting], sinks: [kafkaSink({ name: 'events', topic })] });
+  const once = await world.connect(shop, { kafka: { brokers } });
+  const inputs = Array.from({ length: 120 }, (_, index) => index);
+  const deliver = async (some: number[]) => {
+    await Promise.all(some.map((input) => once.execute(emitting, input, { requestId: `r${input}` })));
+    const worker = await once.work();
+    await untilEqual(() => world.count('onceward.outbox'), 0, patiently);
+    await worker.stop();
+  };
+  await deliver(inputs.slice(0, 60));
+
+  // The idle producer goes on believing that this broker leads a partition.
+  await node(2).crash();
+  await until(async () => (await partitions()).every(({ leader }) => leader !== 2), patiently);
+  await node(2).start();
+  await until(async () => (await partitions()).every(({ isr }) => isr.length === 3), patiently);
+  await deliver(inputs.slice(60));
+
+  expect(new Set((await raw.read(topic)).map(({ key }) => key)).size).toBe(inputs.length);
 });

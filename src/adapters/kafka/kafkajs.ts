@@ -2,7 +2,7 @@ import { connect, isIP, type Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
 import kafkajs, { type Cluster, type ISocketFactory, type PartitionAssigner, type SASLOptions } from 'kafkajs';
 import RequestQueue from 'kafkajs/src/network/requestQueue/index.js';
-import { within } from '../../flow/deadline.js';
+import { pause, within } from '../../flow/deadline.js';
 import { groupBy } from '../../flow/lists.js';
 import type { Connectable, KafkaClient, KafkaConsumer, KafkaOptions, KafkaProducer } from './client.js';
 import { decodeFetchResponse, FETCH_VERSION } from './fetch-response.js';
@@ -51,9 +51,26 @@ export class KafkaSession {
     return this.track(this.client.admin());
   }
 
+  /**
+   * When kafkajs retries a batch, it skips the brokers that have answered. It thereby drops the records of a partition
+   * that has moved to one of those, and reports success. So it gets no retries, and the whole batch is sent again here.
+   */
   producer(): KafkaProducer {
     const createPartitioner = kafkajs.Partitioners.DefaultPartitioner;
-    return this.track(this.client.producer({ createPartitioner, allowAutoTopicCreation: false, retry: RETRY }));
+    const config = { createPartitioner, allowAutoTopicCreation: false, retry: { retries: 0 } };
+    const plain = this.track(this.client.producer(config));
+    const send: KafkaProducer['send'] = async (batch) => {
+      for (let retries = 0; ; retries++) {
+        try {
+          return await plain.send(batch);
+        } catch (error) {
+          const mayPass = (error as Error).name === 'KafkaJSNumberOfRetriesExceeded';
+          if (!mayPass || retries === RETRY.retries || this.ended) throw error;
+          await pause(RETRY.initialRetryTime * 2 ** retries);
+        }
+      }
+    };
+    return { connect: () => plain.connect(), disconnect: () => plain.disconnect(), send };
   }
 
   /** `reportsHeartbeats` is false for a client other than kafkajs, which never calls the watcher. */
