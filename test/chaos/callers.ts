@@ -177,10 +177,12 @@ export class Callers {
     const move = async (draft: Intent): Promise<void> => {
       draft.movedAt = ++this.#ticks;
       // A move is refused while a worker looks at the draft, and for good once the draft is final.
-      await this.#insist(api, async (at) => {
+      const last = await this.#insist(api, async (at) => {
         const told = await this.#call(at, callOf(draft, 'reschedule'));
         return told?.status === 'NOT_APPLICABLE' && !/is final/.test(told.detail) ? undefined : told;
       });
+      // A record's status is in lower case. Any other refusal is the checker's to report.
+      if (last && !/^([a-z]+|NOT_APPLICABLE)$/.test(last.status)) this.#note(draft, draft.movedAt, last);
     };
     await this.#act({ intent: earlier, api, verb: 'submit' });
     await Promise.all([moved === 'racing' && move(earlier), this.#act({ intent, api: 1 - api, verb: 'submit' })]);

@@ -81,8 +81,18 @@ export function isWaitForOthers({ cause }: Outage | Contention): boolean {
 
 export const DATABASE_AWAY = 'The database is not available. Send the request again with the same id.';
 
+// The code alone does not tell these from an error of the user's own connection, which a guard must pass on unchanged.
+const stalls = new WeakSet<object>();
+
+/** Marks the error with which Postgres rolled back a transaction of Onceward's, because this process had stalled. */
+export function markStall(error: unknown): unknown {
+  stalls.add(error as object);
+  return error;
+}
+
 /** What a caller is told when Postgres failed them. */
 export function asRefusal(error: unknown): unknown {
+  if (stalls.has(error as object)) return new OncewardError('UNAVAILABLE', DATABASE_AWAY, { cause: error });
   if (!isInterruption(error)) return error;
   return new OncewardError('UNAVAILABLE', DATABASE_AWAY, { cause: error.cause });
 }

@@ -9,6 +9,7 @@ import {
   isNodeFailure,
   isOutageState,
   LOCK_NOT_AVAILABLE,
+  markStall,
   mayBeCausedByUser,
   Outage,
   RoleChanged,
@@ -146,8 +147,8 @@ export class Session implements Queryable {
       return new TransactionEnded();
     if (this.keepsUsersRole && state === INSUFFICIENT_PRIVILEGE) return new RoleChanged(this.failure);
     // The server gave up on a process that was frozen or blocked for a whole lease. That is no outage.
-    if (sqlState(lost) === IDLE_TOO_LONG) return lost;
-    if (state === IDLE_TOO_LONG) return this.failure;
+    if (sqlState(lost) === IDLE_TOO_LONG) return markStall(lost);
+    if (state === IDLE_TOO_LONG) return markStall(this.failure);
     const isOutage = isOutageState(state) && !(this.writable && mayBeCausedByUser(state));
     if (lost || isOutage || isNodeFailure(this.failure)) return new Outage(this.failure ?? lost);
     if (this.connection.lostStatements) return new Contention(this.failure ?? thrown);
