@@ -87,7 +87,7 @@ export class KafkaConnection {
     const session = this.openSession();
     const producer = session.then(async (opened) => {
       await ensureTopic(opened.admin(), wanted, this.options.partitions);
-      const made = opened.producer();
+      const made = opened.producer(this.log);
       await made.connect();
       return made;
     });

@@ -1,3 +1,4 @@
+import { backoffMs } from '../../flow/backoff.js';
 import { pause, unlessAborted, within } from '../../flow/deadline.js';
 import { SetupError } from '../../request/errors.js';
 import { describeError, type Logger } from '../../request/log.js';
@@ -9,7 +10,7 @@ import { ensureTopic, readLag, type WantedTopic } from './topics.js';
 const PARTITIONS_AT_ONCE = 16;
 const FIRST_ANSWER_MS = 5000;
 const CHECK_MS = 1000;
-const MAX_RETRY_MS = 2000;
+const REJOIN_PAUSE = { baseMs: 250, maxMs: 2000 };
 
 export interface Subscription extends WantedTopic {
   groupId: string;
@@ -97,7 +98,7 @@ export class GroupMember implements Consumer {
         this.fault = fault;
       }
       await session?.end();
-      await pause(Math.min(MAX_RETRY_MS, 250 * 2 ** this.failures++), signal);
+      await pause(backoffMs(REJOIN_PAUSE, this.failures++), signal);
     }
   }
 

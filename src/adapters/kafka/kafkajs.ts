@@ -2,8 +2,10 @@ import { connect, isIP, type Socket } from 'node:net';
 import { connect as connectTls } from 'node:tls';
 import kafkajs, { type Cluster, type ISocketFactory, type PartitionAssigner, type SASLOptions } from 'kafkajs';
 import RequestQueue from 'kafkajs/src/network/requestQueue/index.js';
+import { backoffMs } from '../../flow/backoff.js';
 import { pause, within } from '../../flow/deadline.js';
 import { groupBy } from '../../flow/lists.js';
+import { describeError, type Logger } from '../../request/log.js';
 import type { Connectable, KafkaClient, KafkaConsumer, KafkaOptions, KafkaProducer } from './client.js';
 import { decodeFetchResponse, FETCH_VERSION } from './fetch-response.js';
 
@@ -15,6 +17,7 @@ const METADATA_MS = 15_000;
 const FETCH_API = 1;
 // kafkajs gets few retries, because a client that fails is replaced by a new one.
 const RETRY = { retries: 2, initialRetryTime: 100, maxRetryTime: 500 };
+const RESEND_PAUSE = { baseMs: 200, maxMs: 400 };
 const IDLE_POLLING_STOPPED = Symbol.for('onceward.kafkajs.calmed');
 
 export interface GroupWatcher {
@@ -55,7 +58,7 @@ export class KafkaSession {
    * When kafkajs retries a batch, it skips the brokers that have answered. It thereby drops the records of a partition
    * that has moved to one of those, and reports success. So it gets no retries, and the whole batch is sent again here.
    */
-  producer(): KafkaProducer {
+  producer(log: Logger): KafkaProducer {
     const createPartitioner = kafkajs.Partitioners.DefaultPartitioner;
     const config = { createPartitioner, allowAutoTopicCreation: false, retry: { retries: 0 } };
     const plain = this.track(this.client.producer(config));
@@ -66,7 +69,8 @@ export class KafkaSession {
         } catch (error) {
           const mayPass = (error as Error).name === 'KafkaJSNumberOfRetriesExceeded';
           if (!mayPass || retries === RETRY.retries || this.ended) throw error;
-          await pause(RETRY.initialRetryTime * 2 ** retries);
+          log.warn({ topic: batch.topic, error: describeError(error) }, 'cannot send to Kafka; trying again');
+          await pause(backoffMs(RESEND_PAUSE, retries));
         }
       }
     };
