@@ -2,6 +2,7 @@ import { OuterTransactionCheck } from '../accept/outer-transaction.js';
 import type { UserDatabase } from '../adapters/drizzle/user-database.js';
 import { connectionOf } from '../adapters/orms/connection.js';
 import type { Queryable } from '../adapters/postgres/driver.js';
+import { refuseUnencodable } from '../adapters/postgres/encoding.js';
 import { asRefusal } from '../adapters/postgres/faults.js';
 import type { Postgres } from '../adapters/postgres/postgres.js';
 import { checkSchema } from '../adapters/postgres/schema.js';
@@ -38,6 +39,12 @@ export class Calls {
     if (tx) await this.outerTransactions.warnUnlessOpen(tx);
     return value;
   };
+
+  /**
+   * Like `whenReady`, and refuses text that the database's encoding lacks. It is not for work that runs the user's
+   * code, whose own errors must reach the caller unchanged.
+   */
+  readonly withCallersText: WhenReady = (work, tx) => this.whenReady(work, tx).catch(refuseUnencodable);
 
   /** Checks the schema on first use, not in `connect`, which comes before `migrate`. Gives the database's id. */
   async ready(outer?: Queryable): Promise<string> {

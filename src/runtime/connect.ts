@@ -1,7 +1,6 @@
 import { EXECUTE_WAIT_MS } from '../accept/execute-route.js';
 import type { Route } from '../accept/route.js';
 import { connectionOf } from '../adapters/orms/connection.js';
-import { refuseUnencodable } from '../adapters/postgres/encoding.js';
 import { asRefusal } from '../adapters/postgres/faults.js';
 import { readSetting } from '../adapters/postgres/server-info.js';
 import type { Admin, RescheduleOptions } from '../define/admin.js';
@@ -45,12 +44,11 @@ import { Maintenance } from './maintenance.js';
 import { Readiness } from './readiness.js';
 import { Servers } from './servers.js';
 import { settings } from './settings.js';
-import type { Entrances } from './wiring.js';
-import { wire } from './wiring.js';
+import { shutDown } from './shutdown.js';
+import { type Entrances, wire } from './wiring.js';
 import { startWorker } from './worker.js';
 
 const HEALTH_DEADLINE_MS = 2000;
-const CLOSE_STEP_MS = 5000;
 
 /** Connects an app to its servers. It starts no worker and no server. */
 export async function connect(app: App, options: ConnectOptions = {}): Promise<Once> {
@@ -91,12 +89,8 @@ export class Connection {
     this.db = this.stages.userDatabase.db;
     this.calls = new Calls(adapters.postgres, this.stages.userDatabase, adapters.log);
     this.servers = new Servers(app, this as unknown as Once, adapters.log);
-    this.schedules = this.stages.admin.schedules.forApp((work, tx) =>
-      this.calls.whenReady(work, tx).catch(refuseUnencodable),
-    );
-    this.admin = createAdmin(app, adapters.postgres, this.stages.admin, (work, tx) =>
-      this.calls.whenReady(work, tx).catch(refuseUnencodable),
-    );
+    this.schedules = this.stages.admin.schedules.forApp(this.calls.withCallersText);
+    this.admin = createAdmin(app, adapters.postgres, this.stages.admin, this.calls.withCallersText);
   }
 
   readonly migrate = (options?: MigrateOptions): Promise<void> =>
@@ -119,9 +113,7 @@ export class Connection {
 
   readonly reschedule = async (requestId: string, options: RescheduleOptions): Promise<RequestRecord> => {
     const identity = this.identify(requestId, options ?? {});
-    return this.calls
-      .whenReady(() => this.stages.admin.actions.reschedule(identity, options ?? {}))
-      .catch(refuseUnencodable);
+    return this.calls.withCallersText(() => this.stages.admin.actions.reschedule(identity, options ?? {}));
   };
 
   readonly lookup = async (...given: unknown[]): Promise<RequestRecord | undefined> => {
@@ -154,9 +146,7 @@ export class Connection {
     const { signals } = this.stages;
     const signal = await signals.check(workflow, name, value, options);
     const { tx } = options;
-    return this.calls
-      .whenReady(() => (tx ? signals.sendIn(connectionOf(tx), signal) : signals.send(signal)), tx)
-      .catch(refuseUnencodable);
+    return this.calls.withCallersText(() => (tx ? signals.sendIn(connectionOf(tx), signal) : signals.send(signal)), tx);
   };
 
   readonly guard = async (options: AnyGuardOptions, work: GuardedWork): Promise<unknown> => {
@@ -218,7 +208,8 @@ export class Connection {
   };
 
   readonly close = (): Promise<void> => {
-    this.closing ??= this.shutDown();
+    const { adapters, stages, servers, calls, maintenance } = this;
+    this.closing ??= shutDown({ adapters, stages, servers, calls, maintenance, worker: () => this.worker });
     return this.closing;
   };
 
@@ -298,22 +289,5 @@ export class Connection {
       (installation) => submitter.submit(submission, installation, options, route),
       options.tx,
     );
-  }
-
-  private async shutDown(): Promise<void> {
-    const { waiters, following, publisher } = this.stages;
-    const { scheduler } = this.stages.worker;
-    const bounded = (step: Promise<unknown>): Promise<unknown> =>
-      within(CLOSE_STEP_MS, 'Closing', step).catch(() => undefined);
-    await this.servers.closeAll();
-    const worker = await this.worker?.catch(() => undefined);
-    await (worker ? worker.stop() : bounded(scheduler.drain(CLOSE_STEP_MS / 2)));
-    waiters.cancel();
-    following.cancel();
-    await this.calls.close(CLOSE_STEP_MS);
-    await bounded(this.stages.worker.supersessions.close());
-    await bounded(Promise.all([this.stages.worker.notices.close(), this.stages.worker.throttles.idle()]));
-    await bounded(Promise.all([publisher.close(), waiters.close(), this.maintenance.close()]));
-    await bounded(this.adapters.close());
   }
 }
