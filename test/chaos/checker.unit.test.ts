@@ -1,6 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { checkAccounts } from './checker/accounts.js';
 import { check } from './checker/check.js';
+import { keyOf } from './checker/evidence.js';
 import { newIntent } from './load.js';
 
 const scope = 's';
@@ -43,6 +45,7 @@ function sound() {
     marks: [],
     bookings: [{ number: 1, scope, id: 'b', amount: 30 }],
     saidAbsent: new Set(),
+    everParked: new Set(),
     deliveries: { sink: [{ eventId: 'e', scope, id: 'a', step: 'move', version: 1 }] },
     bulkRuns: [],
     throttling: soundThrottling(),
@@ -82,6 +85,26 @@ test.for(Object.keys(SPOILERS))('the rule "%s" can fire', (rule) => {
   const evidence = sound();
   SPOILERS[rule](evidence);
   expect(check(evidence).map((violation) => violation.rule)).toContain(rule);
+});
+
+test.for([
+  { kind: 'workflow.blind', everParked: [], rules: ['order'] },
+  { kind: 'workflow.blind', everParked: ['s/a', 'other/b'], rules: ['order'] },
+  { kind: 'workflow.blind', everParked: ['s/b'], rules: [] },
+  { kind: 'wait.sleep', everParked: ['s/b'], rules: ['order'] },
+])('a request between the steps of a $kind, with $everParked parked, breaks $rules', ({ kind, everParked, rules }) => {
+  const evidence = { ...sound(), everParked: new Set(everParked) };
+  const [move, charge] = evidence.intents;
+  move.acceptedAt = 10;
+  charge.kind = kind;
+  evidence.effects = [
+    effect('b', 'reserve', -30, 70, 1),
+    effect('a', 'move', 10, 80, 2),
+    effect('b', 'settle', 0, 80, 3),
+  ];
+  const broken = [];
+  checkAccounts(evidence, new Map(evidence.intents.map((each) => [keyOf(each), each])), (rule) => broken.push(rule));
+  expect(broken).toEqual(rules);
 });
 
 const mark = (id, name, atMs, saw = '') => ({ scope, id, name, saw, atMs });

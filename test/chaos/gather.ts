@@ -49,7 +49,7 @@ export async function comeToRest(
 
 /** Asks once more about every request, and reads what the app, the provider and the sinks hold. */
 export async function gather(
-  { pool, provider, kafka, folder, freezes }: Stage,
+  { pool, provider, kafka, folder, freezes, everParked }: Stage,
   callers: Callers,
   period: Period,
 ): Promise<Evidence> {
@@ -73,6 +73,7 @@ export async function gather(
     marks: (await pool.query<Mark>('select * from marks order by "atMs"')).rows,
     bookings: provider.bookings,
     saidAbsent: provider.saidAbsent,
+    everParked,
     deliveries: {
       webhook: provider.deliveries,
       kafka: (await kafka.read('events')).map(({ value }) => toDelivery(JSON.parse(value ?? ''))),

@@ -10,7 +10,7 @@ import { openPool, Postgres } from '../support/postgres.js';
 import { V8_FLAGS } from '../support/programs.js';
 import { FaultProxy } from '../support/proxy.js';
 import { Redis } from '../support/redis.js';
-import type { Freeze, Report } from './checker/evidence.js';
+import { type Freeze, keyOf, type Report } from './checker/evidence.js';
 import { ACCOUNTS, OPENING_BALANCE, SCOPES } from './load.js';
 import { Member, type Product, runCli } from './member.js';
 import { Provider } from './provider.js';
@@ -25,6 +25,7 @@ export const WORKERS = ['worker-bullmq-1', 'worker-bullmq-2', ...KAFKA_WORKERS];
 export const APIS = ['api-bullmq', 'api-kafka'];
 /** These have an `onTransaction`. The others go without, since it keeps scopes from sharing a transaction. */
 const NAMING_TENANTS = ['worker-bullmq-2', 'api-kafka'];
+const PARKED = /"request_id":"([^"]+)","scope":"([^"]+)".*"msg":"request parked"/;
 
 const TABLES = `
   create table accounts (scope text, id int, status text, balance int, version int, primary key (scope, id));
@@ -50,6 +51,7 @@ export class Stage {
   /** Where the processes run, and keep their notes. */
   folder!: string;
   readonly freezes: Freeze[] = [];
+  readonly everParked = new Set<string>();
   readonly members = new Map<string, Member>();
   readonly #endings: (() => unknown)[] = [];
 
@@ -110,6 +112,10 @@ export class Stage {
   }
 
   readonly log = (lines: string[]): void => {
+    for (const line of lines) {
+      const [, id, scope] = PARKED.exec(line) ?? [];
+      if (id && scope) this.everParked.add(keyOf({ scope, id }));
+    }
     if (this.logFile && lines.length > 0) appendFileSync(this.logFile, `${lines.join('\n')}\n`);
   };
 

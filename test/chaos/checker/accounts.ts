@@ -22,11 +22,11 @@ export function checkAccounts(evidence: Evidence, intents: Map<string, Intent>, 
     if (broken || account.balance !== balance || account.version !== chain.length) {
       report('money', keyOf(account), `its effects do not add up to ${JSON.stringify(broken ?? account)}`);
     }
-    checkOrder(chain, intents, report);
+    checkOrder(chain, intents, evidence.everParked, report);
   }
 }
 
-function checkOrder(chain: Effect[], intents: Map<string, Intent>, report: Report): void {
+function checkOrder(chain: Effect[], intents: Map<string, Intent>, everParked: Set<string>, report: Report): void {
   let latestSent: Intent | undefined;
   let latestInKafka: Intent | undefined;
   for (const [index, effect] of chain.entries()) {
@@ -36,8 +36,9 @@ function checkOrder(chain: Effect[], intents: Map<string, Intent>, report: Repor
     const overtaken = (by: { id: string } | undefined, how: string): void =>
       report('order', keyOf(intent), `${by?.id} ran ${how}, on account ${effect.account}`);
     if (effect.step === 'settle' || effect.step === 'release') {
-      // A disputed workflow lets others pass while it is parked, and a parent while it waits.
-      const letsPass = intent.input.plant === 'disputed' || intent.kind === 'wait.children';
+      // A workflow that charges lets others pass while it is parked, and a parent while it waits.
+      const parked = intent.input.plant === 'disputed' || everParked.has(keyOf(intent));
+      const letsPass = (parked && intent.kind.startsWith('workflow')) || intent.kind === 'wait.children';
       if (!letsPass && chain[index - 1]?.id !== effect.id) overtaken(chain[index - 1], 'between its steps');
       continue;
     }

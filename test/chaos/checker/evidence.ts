@@ -221,6 +221,8 @@ export interface Evidence {
   bookings: Booking[];
   /** The requests for which the provider's look-up has said "absent". */
   saidAbsent: Set<string>;
+  /** The requests that a process has logged as parked. A late answer can resume one before any caller sees that. */
+  everParked: Set<string>;
   /** By sink, in order of arrival. */
   deliveries: Record<string, Delivery[]>;
   bulkRuns: BulkRun[];
